@@ -1,0 +1,57 @@
+"""What a lowering is written with. The families are the packages beside `core`."""
+
+import torch
+
+from atenforge.ops.core.builder import Builder
+from atenforge.ops.core.dtypes import COMPLEX, FLOATS, HALVES, INTEGERS, is_integral, opmath
+from atenforge.ops.core.errors import UnsupportedError
+from atenforge.ops.core.legalizer import expands
+from atenforge.ops.core.numbers import Number, Scalar
+from atenforge.ops.core.promotion import (
+    BOOL_TO_LONG,
+    INT_TO_FLOAT,
+    NO_OPMATH,
+    PROMOTE,
+    Unpromoted,
+    result_type,
+)
+from atenforge.ops.core.registry import decomposed, lowers
+from atenforge.ops.core.sizes import Dim, Sym, axes, axis, broadcast_shapes, known, same, same_shape
+from atenforge.ops.core.tensor import Like, Tensor
+
+aten = torch.ops.aten
+prims = torch.ops.prims
+
+__all__ = [
+    "BOOL_TO_LONG",
+    "COMPLEX",
+    "FLOATS",
+    "HALVES",
+    "INTEGERS",
+    "INT_TO_FLOAT",
+    "NO_OPMATH",
+    "PROMOTE",
+    "Builder",
+    "Dim",
+    "Like",
+    "Number",
+    "Scalar",
+    "Sym",
+    "Tensor",
+    "Unpromoted",
+    "UnsupportedError",
+    "aten",
+    "axes",
+    "axis",
+    "broadcast_shapes",
+    "decomposed",
+    "expands",
+    "is_integral",
+    "known",
+    "lowers",
+    "opmath",
+    "prims",
+    "result_type",
+    "same",
+    "same_shape",
+]

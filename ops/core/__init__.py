@@ -1,0 +1,1 @@
+"""The builder, the registry, type promotion and the legalizer."""

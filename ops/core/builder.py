@@ -1,0 +1,132 @@
+"""The builder that lowerings are handed. This top layer adds control flow and side effects."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+
+from atenforge.ops.core.arithmetic import Arithmetic, Operand
+from atenforge.ops.core.errors import UnsupportedError
+from atenforge.ops.core.sizes import Dim, Sym, same
+from atenforge.ops.core.targets import Target
+from atenforge.ops.core.tensor import Graph, Like, Tensor
+
+
+class Builder(Arithmetic):
+    """Builds one ONNX graph from typed values. Its other layers: `Emitter`, `Values`, `Movement`, `Arithmetic`."""
+
+    def __init__(self, target: Target, *, legalized: bool = True) -> None:
+        super().__init__(target, legalized=legalized)
+        self.mutations: dict[str, Tensor] = {}
+
+    def mutate(self, argument: str, value: Tensor) -> None:
+        """Declares that the op overwrites the argument with this schema name, as batch norm does its statistics."""
+        self.mutations[argument] = value
+
+    def guard(self, x: Tensor, condition: Operand, message: str) -> Tensor:
+        """`x`, in a graph whose run fails, quoting `message`, unless `condition` holds."""
+        if condition is True:
+            return x
+        if condition is False:
+            raise UnsupportedError(message)
+        if x.parts:
+            return self.complex(*(self.guard(part, condition, message) for part in x.parts))
+        # ONNX has no assertion, but an index out of bounds is an error.
+        index = (~self.reshape(self.tensor(condition, torch.bool), [])).to(torch.int64)
+        (guarded,) = self.append("Gather", [self.unsqueeze(x, 0), index], {}, [Like(x.dtype, x.shape)])
+        self.graph.nodes[-1].label = message
+        return guarded
+
+    def cond(
+        self, condition: Operand, then: Callable[[], Sequence[Tensor]], otherwise: Callable[[], Sequence[Tensor]]
+    ) -> list[Tensor]:
+        """Runs one of two branches, whose results agree in dtype and rank."""
+        flag = self.reshape(self.tensor(condition, torch.bool), [])
+        if flag.constant is not None:
+            return list(then() if flag.constant.item() else otherwise())
+        outer_atoms = len(self.sizes.atoms)
+        with self._subgraph() as first:
+            results = list(then())
+            first.outputs = _flatten(results)
+        with self._subgraph() as second:
+            others = list(otherwise())
+            second.outputs = _flatten(others)
+        if [(x.dtype, x.rank) for x in results] != [(x.dtype, x.rank) for x in others]:
+            raise UnsupportedError(f"the branches of a conditional give different types: {results} and {others}")
+        outs = [
+            Like(
+                a.dtype, [_outer(p, outer_atoms) if same(p, q) else None for p, q in zip(a.shape, b.shape, strict=True)]
+            )
+            for a, b in zip(first.outputs, second.outputs, strict=True)
+        ]
+        return self._regroup(results, self.append("If", [flag], {"then_branch": first, "else_branch": second}, outs))
+
+    def loop(
+        self,
+        body: Callable[..., Sequence[Tensor]],
+        state: Sequence[Tensor],
+        *,
+        count: Dim | None = None,
+        while_: Callable[..., Operand] | None = None,
+        reshaping: Sequence[int] = (),
+    ) -> list[Tensor]:
+        """Repeats `state = body(i, *state)`, at most `count` times and while `while_(*state)` holds.
+
+        Each state keeps its dtype and shape, but those at the positions `reshaping` only their rank. Whatever the
+        body returns beyond the state is stacked over the iterations, and returned after the final state.
+        """
+
+        def going_on(values: Sequence[Tensor]) -> Tensor:
+            return self.reshape(self.tensor(while_(*values) if while_ else True, torch.bool), [])
+
+        inputs = [None if count is None else self.tensor(count, torch.int64), going_on(state), *_flatten(state)]
+        likes = [
+            Like(part.dtype, [None] * x.rank if i in reshaping else x.shape)
+            for i, x in enumerate(state)
+            for part in x.parts or [x]
+        ]
+        outer_atoms = len(self.sizes.atoms)
+        with self._subgraph() as graph:
+            graph.inputs = [self.value(like) for like in (Like(torch.int64, ()), Like(torch.bool, ()), *likes)]
+            results = list(body(self.size_from(graph.inputs[0], low=0), *self._regroup(state, graph.inputs[2:])))
+            carried = results[: len(state)]
+            if [(x.dtype, x.rank) for x in carried] != [(x.dtype, x.rank) for x in state]:
+                raise UnsupportedError(f"a loop changes the type of its state, from {list(state)} to {carried}")
+            graph.outputs = [going_on(carried) if while_ else graph.inputs[1], *_flatten(results)]
+        steps = None if while_ or count is None else self.sizes.max(count, 0)
+        stacked = [
+            Like(x.dtype, [steps, *(_outer(size, outer_atoms) for size in x.shape)])
+            for x in _flatten(results[len(state) :])
+        ]
+        outputs = list(self.append("Loop", inputs, {"body": graph}, likes + stacked))
+        # After no iteration at all, the runtime doesn't know the sizes of what it would have stacked.
+        for i in range(len(likes), len(outputs)):
+            if not outputs[i].is_static:
+                like = Like(outputs[i].dtype, outputs[i].shape)
+                outputs[i] = self.op.Reshape(outputs[i], outputs[i].shape, allowzero=1, out=like)
+        return self._regroup(results, outputs)
+
+    @contextlib.contextmanager
+    def _subgraph(self) -> Iterator[Graph]:
+        outer = self.graph
+        self.graph = Graph(outer)
+        try:
+            yield self.graph
+        finally:
+            self.graph = outer
+
+    def _regroup(self, pattern: Sequence[Tensor], flat: Sequence[Tensor]) -> list[Tensor]:
+        parts = iter(flat)
+        return [self.complex(next(parts), next(parts)) if x.is_complex else next(parts) for x in pattern]
+
+
+def _flatten(tensors: Sequence[Tensor]) -> list[Tensor]:
+    return [part for x in tensors for part in x.parts or [x]]
+
+
+def _outer(size: Dim, outer_atoms: int) -> Dim | None:
+    """`size`, unless it was born in a subgraph and means nothing outside."""
+    inner = isinstance(size, Sym) and any(i >= outer_atoms for product in size.terms for i in product)
+    return None if inner else size

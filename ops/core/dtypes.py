@@ -1,0 +1,50 @@
+"""Groups of dtypes, and their ONNX names."""
+
+from __future__ import annotations
+
+import torch
+from onnx import TensorProto
+
+HALVES = (torch.float16, torch.bfloat16)
+FLOATS = (*HALVES, torch.float32, torch.float64)
+INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+COMPLEX = (torch.complex32, torch.complex64, torch.complex128)
+
+ONNX_TYPES: dict[torch.dtype, int] = {
+    torch.bool: TensorProto.BOOL,
+    torch.uint8: TensorProto.UINT8,
+    torch.uint16: TensorProto.UINT16,
+    torch.uint32: TensorProto.UINT32,
+    torch.uint64: TensorProto.UINT64,
+    torch.int8: TensorProto.INT8,
+    torch.int16: TensorProto.INT16,
+    torch.int32: TensorProto.INT32,
+    torch.int64: TensorProto.INT64,
+    torch.float16: TensorProto.FLOAT16,
+    torch.bfloat16: TensorProto.BFLOAT16,
+    torch.float32: TensorProto.FLOAT,
+    torch.float64: TensorProto.DOUBLE,
+}
+TORCH_TYPES = {number: dtype for dtype, number in ONNX_TYPES.items()}
+# Keyed as op schemas and kernel tables spell them: "float", "int64".
+BY_ONNX_NAME = {TensorProto.DataType.Name(number).lower(): dtype for dtype, number in ONNX_TYPES.items()}
+
+
+def is_integral(dtype: torch.dtype) -> bool:
+    """True for integers and bool."""
+    return not (dtype.is_floating_point or dtype.is_complex)
+
+
+def opmath(dtype: torch.dtype) -> torch.dtype:
+    """The dtype in which PyTorch computes results of `dtype`."""
+    if dtype in HALVES:
+        return torch.float32
+    return torch.complex64 if dtype == torch.complex32 else dtype
+
+
+def complex_of(dtype: torch.dtype) -> torch.dtype:
+    return torch.complex64 if dtype == torch.bfloat16 else dtype.to_complex()
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")

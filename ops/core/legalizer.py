@@ -1,0 +1,121 @@
+"""Makes each node runnable on the target: as it is, in a wider dtype, or expanded into other ops."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import torch
+
+from atenforge.ops.core.dtypes import dtype_name
+from atenforge.ops.core.errors import UnsupportedError
+from atenforge.ops.core.inference import op_set
+from atenforge.ops.core.targets import Signature
+from atenforge.ops.core.tensor import Like, Tensor
+
+if TYPE_CHECKING:
+    from atenforge.ops.core.builder import Builder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Casting back from a wider integer wraps round, as the narrow arithmetic would have.
+_WIDER: dict[torch.dtype, tuple[torch.dtype, ...]] = {
+    torch.bool: (torch.int32, torch.int64),
+    torch.uint8: (torch.int16, torch.int32, torch.int64),
+    torch.int8: (torch.int16, torch.int32, torch.int64),
+    torch.int16: (torch.int32, torch.int64),
+    torch.uint16: (torch.int32, torch.int64),
+    torch.int32: (torch.int64,),
+    torch.uint32: (torch.int64,),
+    torch.float16: (torch.float32, torch.float64),
+    torch.bfloat16: (torch.float32, torch.float64),
+    torch.float32: (torch.float64,),
+}
+# These only move or pick elements, so any dtype that holds the values will do.
+_SELECTING = op_set(
+    """ArgMax ArgMin DepthToSpace Expand MaxPool NonZero Pad ReduceMax ReduceMin SpaceToDepth Tile TopK Trilu
+    Unique Where"""
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Expansion:
+    function: Callable[..., Any]
+    dtypes: Collection[torch.dtype]
+    repair: bool
+
+
+_EXPANSIONS: dict[str, list[Expansion]] = collections.defaultdict(list)
+
+
+def expands(op: str, dtypes: Collection[torch.dtype], *, repair: bool = False) -> Callable[[Function], Function]:
+    """Registers `function(g, *inputs, **attributes)` as the way to compute an ONNX op that the target lacks in
+    `dtypes`. A `repair` is used even where ONNX Runtime has a kernel, because that kernel is wrong.
+
+    The function may return None to decline. If it emits the same op again, that is not expanded by it twice.
+    """
+
+    def register(function: Function) -> Function:
+        _EXPANSIONS[op].append(Expansion(function, dtypes, repair))
+        return function
+
+    return register
+
+
+def expand(
+    g: Builder, op: str, inputs: Sequence[Tensor | None], attributes: dict[str, Any], *, repair: bool = False
+) -> Sequence[Tensor] | None:
+    data = inputs[1 if op == "Where" else 0] if inputs else None
+    for expansion in _EXPANSIONS.get(op, ()):
+        if data is None or data.dtype not in expansion.dtypes or expansion.repair != repair:
+            continue
+        if (attempt := (expansion.function, data.dtype)) in g.expanding:
+            continue
+        g.expanding.add(attempt)
+        try:
+            result = expansion.function(g, *inputs, **attributes)
+        finally:
+            g.expanding.remove(attempt)
+        if result is not None:
+            return (result,) if isinstance(result, Tensor) else result
+    return None
+
+
+def legalize(
+    g: Builder, op: str, inputs: Sequence[Tensor | None], attributes: dict[str, Any], outs: Sequence[Like]
+) -> Sequence[Tensor] | None:
+    """The node's results computed another way, or None if it runs as it is."""
+    if g.target.onnxruntime and (repaired := expand(g, op, inputs, attributes, repair=True)):
+        return repaired
+    signature = g.target.signature(op)
+    lacking = {p: dtype for p, dtype in _bindings(op, signature, inputs).items() if dtype not in signature.dtypes[p]}
+    if not lacking:
+        return None
+    if expanded := expand(g, op, inputs, attributes):
+        return expanded
+    wider = {p: _widen(g, op, dtype, signature.dtypes[p]) for p, dtype in lacking.items()}
+    widened = [None if x is None else x.to(wider.get(signature.input(i))) for i, x in enumerate(inputs)]
+    wide_outs = [Like(wider.get(signature.output(i), out.dtype), out.shape) for i, out in enumerate(outs)]
+    results = g.emit(op, widened, attributes, wide_outs)
+    return [result.to(out.dtype) for result, out in zip(results, outs, strict=True)]
+
+
+def _bindings(op: str, signature: Signature, inputs: Sequence[Tensor | None]) -> dict[str, torch.dtype]:
+    bound: dict[str, torch.dtype] = {}
+    for position, x in enumerate(inputs):
+        if x is not None and bound.setdefault(signature.input(position), x.dtype) != x.dtype:
+            raise TypeError(f"{op} got mixed dtypes: {list(inputs)}")
+    return bound
+
+
+def _widen(g: Builder, op: str, dtype: torch.dtype, runnable: frozenset[torch.dtype]) -> torch.dtype:
+    candidates = list(_WIDER.get(dtype, ()))
+    if op in _SELECTING and not dtype.is_floating_point and dtype.itemsize <= 4:
+        candidates = [torch.uint8] * (dtype == torch.bool) + candidates
+        candidates += [torch.float32] * (dtype.itemsize <= 2) + [torch.float64]
+    for candidate in candidates:
+        if candidate in runnable:
+            return candidate
+    raise UnsupportedError(f"{g.target} can't run {op} in {dtype_name(dtype)}, nor in any wider dtype")
