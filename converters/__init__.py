@@ -1,0 +1,1 @@
+"""Front ends, the interpreter that they all feed, and the writing of ONNX files."""

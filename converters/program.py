@@ -1,0 +1,50 @@
+"""What `export` returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+import torch
+
+from atenforge.converters import saving
+from atenforge.converters.errors import ExportError
+from atenforge.converters.session import Session
+from atenforge.converters.torch_internals import pytree
+
+
+class Program:
+    """An exported model. `model` is its `onnx_ir.Model`, which shares the PyTorch model's weights."""
+
+    def __init__(
+        self, model: ir.Model, complex_outputs: Sequence[bool], keywords: Sequence[str] = (), fed: Sequence[bool] = ()
+    ) -> None:
+        self.model = model
+        self._complex_outputs, self._keywords = complex_outputs, keywords
+        self._fed = fed  # Which of the flattened arguments are graph inputs.
+        self._session: Session | None = None
+
+    @property
+    def model_proto(self) -> onnx.ModelProto:
+        return ir.to_proto(self.model)
+
+    def save(self, destination: str | os.PathLike[str], *, external_data: bool = False) -> None:
+        """Writes the model atomically. Weights go to `<destination>.data` if asked, or if they exceed 2 GB."""
+        saving.save(self.model, Path(destination), external_data=external_data)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, ...]:
+        """Runs the model in ONNX Runtime on arguments like the example's, and returns its flattened results."""
+        if kwargs.keys() != set(self._keywords):
+            raise ExportError(f"the model was exported with the keywords {list(self._keywords)}, not {list(kwargs)}")
+        leaves = pytree.tree_leaves((args, [kwargs[name] for name in self._keywords]))
+        if len(leaves) == len(self._fed):
+            inputs = [leaf for leaf, fed in zip(leaves, self._fed, strict=True) if fed]
+        else:
+            inputs = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+        self._session = self._session or Session(self.model)
+        outputs = zip(self._session.run(inputs), self._complex_outputs, strict=True)
+        return tuple(torch.view_as_complex(x) if was_complex else x for x, was_complex in outputs)

@@ -1,0 +1,102 @@
+"""Every private torch API that the converters use. torch_internals_test.py states what they rely on."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+import torch
+from torch._decomp import decomposition_table
+from torch._ops import HigherOrderOperator, OpOverload
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+__all__ = [
+    "FakeTensor",
+    "FakeTensorMode",
+    "GuardOnDataDependentSymNode",
+    "HigherOrderOperator",
+    "OpOverload",
+    "ShapeEnv",
+    "TorchDispatchMode",
+    "pytree",
+]
+
+SYMBOLIC_TYPES = (torch.SymInt, torch.SymFloat, torch.SymBool)
+# By their numbers in c10::ScalarType, as schema defaults and TorchScript give them.
+SCALAR_TYPES = {
+    0: torch.uint8,
+    1: torch.int8,
+    2: torch.int16,
+    3: torch.int32,
+    4: torch.int64,
+    5: torch.float16,
+    6: torch.float32,
+    7: torch.float64,
+    8: torch.complex32,
+    9: torch.complex64,
+    10: torch.complex128,
+    11: torch.bool,
+    15: torch.bfloat16,
+}
+
+
+def schema(op: OpOverload) -> Any:
+    return op._schema
+
+
+def find_overload(name: str) -> OpOverload | None:
+    """The overload called `aten::add.Tensor`, if this torch has it."""
+    namespace, _, rest = name.partition("::")
+    packet, _, overload = rest.partition(".")
+    return getattr(getattr(getattr(torch.ops, namespace), packet, None), overload or "default", None)
+
+
+def overloads(qualified_name: str) -> list[OpOverload]:
+    """Every overload of `aten::add`."""
+    namespace, _, name = qualified_name.partition("::")
+    packet: Any = getattr(getattr(torch.ops, namespace), name, None)
+    return [getattr(packet, overload) for overload in packet.overloads()] if hasattr(packet, "overloads") else []
+
+
+@functools.cache
+def composite(op: OpOverload) -> Callable[..., Any] | None:
+    """The op's definition in terms of other ops, if that is how PyTorch itself runs it."""
+    key = torch._C.DispatchKey.CompositeImplicitAutograd
+    defined = torch._C._dispatch_has_kernel(op.name()) and torch._C._dispatch_has_kernel_for_dispatch_key(
+        op.name(), key
+    )
+    return functools.partial(op._op_dk, key) if defined else None
+
+
+def decomposition(op: OpOverload) -> Callable[..., Any] | None:
+    return decomposition_table.get(op)
+
+
+def expression(value: Any) -> sympy.Expr:
+    """The formula behind a SymInt, SymFloat or SymBool."""
+    return value.node.expr
+
+
+def example_size(size: int | torch.SymInt) -> int:
+    """What a size was for the example inputs, read without adding a guard. 2 stands in for a data-dependent one."""
+    if isinstance(size, int):
+        return size
+    hint = size.node.hint
+    return 2 if hint is None else int(hint)
+
+
+def fresh_size(shape_env: ShapeEnv, low: float) -> torch.SymInt:
+    """A symbol without an example value, on which nothing can specialize."""
+    size = shape_env.create_unbacked_symint()
+    if low >= 0:
+        torch._check(size >= int(low))
+    return size
+
+
+def shares_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return bool(torch._C._is_alias_of(a, b))  # type: ignore[attr-defined]
