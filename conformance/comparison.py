@@ -1,0 +1,99 @@
+"""Decides whether a model's outputs are PyTorch's."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+
+from atenforge.conformance.metadata import OpCase, Tolerance
+from atenforge.conformance.samples import Sample
+from atenforge.ops.core.dtypes import dtype_name
+
+# torch.testing.assert_close's (rtol, atol). Integers and bools are exact.
+DEFAULT_TOLERANCES = {
+    torch.float16: (1e-3, 1e-5),
+    torch.bfloat16: (1.6e-2, 1e-5),
+    torch.float32: (1.3e-6, 1e-5),
+    torch.float64: (1e-7, 1e-7),
+}
+
+
+class MismatchError(AssertionError):
+    def __init__(self, message: str, largest_error: float | None = None) -> None:
+        super().__init__(message)
+        self.largest_error = largest_error
+
+
+@dataclasses.dataclass(frozen=True)
+class Results:
+    """What a `comparison` gets. It raises AssertionError, as `assert_close` here does."""
+
+    sample: Sample
+    actual: Sequence[torch.Tensor]
+    expected: Sequence[torch.Tensor]
+    tolerances: Sequence[Tolerance] = ()
+
+    def assert_close(
+        self, actual: torch.Tensor, expected: torch.Tensor, what: str = "the result", exact: torch.Tensor | None = None
+    ) -> None:
+        """With the case's tolerance for the dtype of `expected`."""
+        _compare_types(actual, expected, what)
+        wide = torch.complex128 if expected.is_complex() else torch.float64
+        got, want = actual.to(wide), expected.to(wide)
+        if expected.dtype.to_real() in DEFAULT_TOLERANCES:
+            rtol, atol = self._tolerance(expected.dtype.to_real(), want)
+            good = torch.isclose(got, want, rtol, atol, equal_nan=True)
+            if expected.is_complex():
+                # Which part of a complex result is infinite and which NaN differs even between PyTorch's kernels.
+                good |= ~got.isfinite() & ~want.isfinite()
+            if exact is not None and exact.shape == want.shape:
+                exact = exact.to(wide)
+                nearer = torch.isclose(got, exact, rtol, atol) | ((got - exact).abs() <= (want - exact).abs())
+                good |= nearer & got.isfinite()
+        else:
+            good = actual == expected
+        if not good.all():
+            errors = (got - want).abs().nan_to_num(math.inf, math.inf).masked_fill(good, -1).flatten()
+            worst = int(errors.argmax())
+            raise MismatchError(
+                f"{what}: {int((~good).sum())} of {good.numel()} elements differ; the largest error is "
+                f"{errors[worst]:.3g}, at flat index {worst}: {actual.flatten()[worst].item()} instead of "
+                f"{expected.flatten()[worst].item()}{self._operands(worst, expected)}",
+                float(errors[worst]),
+            )
+
+    def _tolerance(self, dtype: torch.dtype, expected: torch.Tensor) -> tuple[float, float]:
+        rtol, atol = DEFAULT_TOLERANCES[dtype]
+        for entry in self.tolerances:
+            rtol, atol = (rtol if entry.rtol is None else entry.rtol), (atol if entry.atol is None else entry.atol)
+            if entry.of_scale and expected.numel():
+                atol += entry.of_scale * float(expected.abs().nan_to_num(0, 0).max())
+        return rtol, atol
+
+    def _operands(self, index: int, like: torch.Tensor) -> str:
+        inputs = [x.flatten()[index].item() for x in self.sample.tensors if x.shape == like.shape]
+        return f" (the inputs there: {', '.join(map(str, inputs))})" if inputs else ""
+
+
+def compare(case: OpCase, results: Results, in_float64: Callable[[], Sequence[torch.Tensor]]) -> None:
+    if len(results.actual) != len(results.expected):
+        raise MismatchError(f"{len(results.actual)} outputs instead of {len(results.expected)}")
+    pairs = list(enumerate(zip(results.actual, results.expected, strict=True)))
+    for position, (actual, expected) in pairs:
+        _compare_types(actual, expected, f"output {position}")
+    if case.comparison:
+        case.comparison(results)
+    elif not case.nondeterministic:
+        exact = in_float64() if any(entry.in_float64 for entry in results.tolerances) else None
+        for position, (actual, expected) in pairs:
+            if position not in case.shape_only:
+                results.assert_close(actual, expected, f"output {position}", exact[position] if exact else None)
+
+
+def _compare_types(actual: torch.Tensor, expected: torch.Tensor, what: str) -> None:
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        got, want = (f"{dtype_name(x.dtype)}{list(x.shape)}" for x in (actual, expected))
+        raise MismatchError(f"{what} is {got} instead of {want}")

@@ -1,0 +1,30 @@
+"""Finds a family's metadata."""
+
+from __future__ import annotations
+
+import importlib
+from pathlib import Path
+
+from atenforge import ops
+from atenforge.conformance.gates import Environment
+from atenforge.conformance.metadata import OpCase
+from atenforge.ops.core.registry import family_modules
+
+
+def package_of(family: str) -> str:
+    """`atenforge.ops.nn.conv` for `nn/conv`."""
+    return f"atenforge.ops.{family.replace('/', '.')}"
+
+
+def family_names() -> list[str]:
+    root = Path(ops.__file__).parent
+    return sorted({path.parent.relative_to(root).as_posix() for path in root.rglob("*cases.py")})
+
+
+def cases_of(family: str) -> list[OpCase]:
+    """The `CASES` of the family's `cases.py` and `*_cases.py` that the installed pins have."""
+    modules = [name for name in family_modules(Path(ops.__file__).parent / family) if name.endswith("cases")]
+    if not modules:
+        raise LookupError(f"there is no family {family}: choose from {', '.join(family_names())}")
+    cases: list[OpCase] = [case for module in modules for case in importlib.import_module(module).CASES]
+    return [case for case in cases if case.enabled_if.holds(Environment.installed())]

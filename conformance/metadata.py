@@ -1,0 +1,169 @@
+"""What a family states about each OpInfo: how to judge it, and where it is known to fail."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import torch
+
+from atenforge.conformance.gates import ALWAYS, Environment, Gate
+from atenforge.conformance.samples import Make, Sample
+from atenforge.ops import FLOATS, HALVES, INTEGERS
+
+if TYPE_CHECKING:
+    from atenforge.conformance.comparison import Results
+
+ALL_DTYPES = (*FLOATS, torch.bool, *INTEGERS, torch.complex64)
+Mode = Literal["static", "numerics", "inplace", "dynamic", "export", "plain"]
+Stage = Literal["convert", "load", "run", "mismatch", "crash"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    """Where a sample is run."""
+
+    variant: str
+    dtype: torch.dtype
+    mode: Mode
+    device: str
+    environment: Environment
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Scope:
+    """Which samples an entry is about. What is left out matches everything."""
+
+    reason: str
+    variant: str | None = None
+    dtypes: Collection[torch.dtype] | None = None
+    device: str | Collection[str] | None = None
+    mode: Mode | Collection[Mode] | None = None
+    matcher: Callable[[Sample], object] | None = None
+    enabled_if: Gate = ALWAYS
+
+    def __post_init__(self) -> None:
+        if not self.reason.strip():
+            raise ValueError("an entry needs a reason")
+        if unknown := set(_names(self.mode, MODES)) - set(MODES):
+            raise ValueError(f"unknown mode {unknown.pop()!r}: choose from {MODES}")
+
+    def is_in_force(self, device: str, environment: Environment) -> bool:
+        return device in _names(self.device, [device]) and self.enabled_if.holds(environment)
+
+    def covers(self, setting: Setting) -> bool:
+        return (
+            self.variant in (None, setting.variant)
+            and (self.dtypes is None or setting.dtype in self.dtypes)
+            and setting.mode in _names(self.mode, MODES)
+            and self.is_in_force(setting.device, setting.environment)
+        )
+
+    def matches(self, setting: Setting, sample: Sample) -> bool:
+        return self.covers(setting) and (self.matcher is None or bool(self.matcher(sample)))
+
+
+def _names(value: str | Collection[str] | None, default: Collection[str]) -> Collection[str]:
+    return default if value is None else [value] if isinstance(value, str) else value
+
+
+@dataclasses.dataclass(frozen=True)
+class Expectation:
+    scope: Scope
+    stage: Stage | None  # None: a skip.
+
+
+@dataclasses.dataclass(frozen=True)
+class Tolerance:
+    scope: Scope
+    rtol: float | None = None
+    atol: float | None = None
+    of_scale: float = 0.0
+    in_float64: bool = False
+
+
+class OpCase:
+    """One entry of a family's `CASES`.
+
+    Args:
+        name: An OpInfo's name (all its variants) or full name (one). With `opinfo` or `samples`, any unique name.
+        lowerings: The functions that its samples must reach.
+        variant: Only this variant; "" is the unnamed one.
+        opinfo: Reuses this OpInfo's samples, for an overload, an alias or a prim. Those PyTorch rejects are dropped.
+        samples: Samples of our own, in place of an OpInfo's.
+        op: What to call, in place of the OpInfo's function.
+        dtypes: The dtypes in which PyTorch has `op`; by default the OpInfo's, or all eleven.
+        wrangler: Adapts each sample of a reused OpInfo, or returns None for one that means nothing to `op`.
+        nondeterministic: Values are not compared with PyTorch's. A `comparison` checks their range and distribution.
+        shape_only: Positions of outputs whose values PyTorch leaves open.
+        comparison: Asserts an invariant in place of equality. Shapes and dtypes are still compared.
+        complex: If False, a complex sample may be refused, though it still may not be wrong.
+        extremes: Also runs samples with NaN, infinities and huge integers put in. Reductions always do.
+        fixed_dims: Why the lowering may ask for a dynamic dim to be fixed. Without it, such a refusal fails.
+        resize: Mends a sample that dynamic mode has resized, where the op has preconditions that PyTorch doesn't
+            check (sorted, well-conditioned); or returns None if they can't hold at that size.
+        plain: Also runs without the legalizer, to watch a gap in the runtime.
+        enabled_if: For an OpInfo that not every pinned torch has.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *lowerings: Callable[..., Any],
+        variant: str | None = None,
+        opinfo: str | None = None,
+        samples: Callable[[Make], Iterable[Sample]] | None = None,
+        op: Callable[..., Any] | None = None,
+        dtypes: Collection[torch.dtype] | None = None,
+        wrangler: Callable[[Sample], Sample | None] | None = None,
+        nondeterministic: bool = False,
+        shape_only: Collection[int] = (),
+        comparison: Callable[[Results], None] | None = None,
+        complex: bool = True,
+        extremes: bool = False,
+        fixed_dims: str | None = None,
+        resize: Callable[[Sample], Sample | None] | None = None,
+        plain: bool = False,
+        enabled_if: Gate = ALWAYS,
+    ) -> None:
+        if (dtypes or wrangler) and not (opinfo or samples):
+            raise ValueError(f"{name}: an OpInfo under its own name runs every sample in every dtype")
+        self.name, self.lowerings, self.variant, self.opinfo, self.samples = name, lowerings, variant, opinfo, samples
+        self.op, self.dtypes, self.wrangler, self.enabled_if = op, dtypes, wrangler, enabled_if
+        self.nondeterministic, self.shape_only, self.comparison = nondeterministic, shape_only, comparison
+        self.complex, self.extremes, self.plain = complex, extremes, plain
+        self.fixed_dims, self.resize = fixed_dims, resize
+        self.expectations: list[Expectation] = []
+        self.tolerances: list[Tolerance] = []
+
+    def xfail(self, *, stage: Stage, **scope: Any) -> OpCase:
+        """Every sample in `scope` (see `Scope`) must fail, and at this stage."""
+        if stage not in get_args(Stage):
+            raise ValueError(f"unknown stage {stage!r}: choose from {get_args(Stage)}")
+        self.expectations.append(Expectation(Scope(**scope), stage))
+        return self
+
+    def skip(self, **scope: Any) -> OpCase:
+        """Only for samples that can't be run at all."""
+        self.expectations.append(Expectation(Scope(**scope), None))
+        return self
+
+    def tolerance(
+        self, by_dtype: Mapping[torch.dtype, tuple[float, float]], *, of_scale: bool = False, **scope: Any
+    ) -> OpCase:
+        """`(rtol, atol)` in place of `torch.testing.assert_close`'s. With `of_scale`, atol is a share of the result's
+        largest element, as the error of a long sum is."""
+        for dtype, (rtol, atol) in by_dtype.items():
+            where = Scope(dtypes=[dtype], **scope)
+            self.tolerances.append(Tolerance(where, rtol, of_scale=atol) if of_scale else Tolerance(where, rtol, atol))
+        return self
+
+    def judged_in_float64(self, *, dtypes: Collection[torch.dtype] = HALVES, **scope: Any) -> OpCase:
+        """An element also passes if it is close to PyTorch's float64 result, or nearer to it than PyTorch's own."""
+        self.tolerances.append(Tolerance(Scope(dtypes=dtypes, **scope), in_float64=True))
+        return self
+
+    def expectation(self, setting: Setting, sample: Sample) -> Expectation | None:
+        return next((entry for entry in self.expectations if entry.scope.matches(setting, sample)), None)

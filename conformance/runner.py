@@ -1,0 +1,139 @@
+"""Runs one sample through one mode, and holds the outcome against the case's expectations."""
+
+from __future__ import annotations
+
+import dataclasses
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import torch
+
+from atenforge.conformance.comparison import MismatchError, Results, compare
+from atenforge.conformance.dynamic import dynamic_trial
+from atenforge.conformance.metadata import Setting, Stage
+from atenforge.conformance.runtime import Runtime, StageError
+from atenforge.conformance.samples import Sample
+from atenforge.conformance.subjects import Subject
+from atenforge.conformance.trials import NotApplicableError, Recording, Trial, export_trial, record, static_trial
+from atenforge.converters.errors import ExportError, UnsupportedModelError
+from atenforge.converters.torch_internals import pytree
+from atenforge.ops import HALVES, UnsupportedError
+from atenforge.ops.core.targets import DEFAULT_OPSET, Target
+
+Status = Literal["passed", "failed", "xfailed", "skipped", "inapplicable"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    status: Status
+    stage: Stage | None = None
+    message: str = ""
+    largest_error: float | None = None
+    overloads: Sequence[str] = ()
+    # For reproducing a failure.
+    trial: Trial | None = None
+    recording: Recording | None = None
+
+
+@dataclasses.dataclass
+class Runner:
+    runtime: Runtime
+    target: str = "onnxruntime"
+    opset: int = DEFAULT_OPSET
+
+    def run(self, subject: Subject, setting: Setting, sample: Sample) -> Outcome:
+        expectation = subject.case.expectation(setting, sample)
+        if expectation and expectation.stage is None:
+            return Outcome("skipped", message=expectation.scope.reason)
+        outcome = self._attempt(subject, setting, sample)
+        if expectation is None or outcome.status == "inapplicable":
+            return outcome
+        reason = expectation.scope.reason
+        if outcome.stage == expectation.stage and not outcome.message.startswith(_BUG):
+            return dataclasses.replace(outcome, status="xfailed", message=reason)
+        instead = f"it failed at {outcome.stage}: {outcome.message}" if outcome.stage else "it passed"
+        return dataclasses.replace(
+            outcome, status="failed", message=f"expected to fail at {expectation.stage} ({reason}), but {instead}"
+        )
+
+    def _attempt(self, subject: Subject, setting: Setting, sample: Sample) -> Outcome:
+        function = subject.function(setting.mode)
+        try:
+            recording = record(function, sample)
+        except NotApplicableError as error:
+            return Outcome("failed" if subject.case.samples else "inapplicable", message=str(error))
+        overloads = sorted({str(node.target) for node in recording.graph.nodes if hasattr(node.target, "namespace")})
+        trial, failing = None, recording
+        try:
+            trial = self._trial(subject, setting, recording)
+            self.runtime.load(trial.model)
+            for failing in trial.recordings:
+                self._check(subject, setting, trial, failing, sample)
+        except NotApplicableError as error:
+            return Outcome("inapplicable", message=str(error))
+        except StageError as error:
+            message = str(error) if failing is recording else f"at the sizes {failing.sample}: {error}"
+            refused = error.stage == "convert" and not message.startswith(_BUG)
+            allowed = (
+                refused
+                and not subject.case.complex
+                and any(x.is_complex() for x in (*sample.tensors, *recording.expected))
+            )
+            return Outcome(
+                "xfailed" if allowed else "failed", error.stage, message, error.largest_error, overloads, trial, failing
+            )
+        return Outcome("passed", overloads=overloads)
+
+    def _trial(self, subject: Subject, setting: Setting, recording: Recording) -> Trial:
+        target, function = Target.parse(self.target, self.opset), subject.function(setting.mode)
+        try:
+            if recording.reads_values and setting.mode in ("dynamic", "plain"):
+                raise NotApplicableError("its Python code reads a tensor's values, so only torch.export can capture it")
+            if setting.mode == "export" or recording.reads_values:
+                return export_trial(recording, function, self.target, self.opset)
+            if setting.mode == "dynamic":
+                return dynamic_trial(recording, function, subject.case, target)
+            return static_trial(recording, target, legalized=setting.mode != "plain")
+        except (NotApplicableError, StageError):
+            raise
+        except Exception as error:
+            cause = error.problems[0].cause or error if isinstance(error, UnsupportedModelError) else error
+            if isinstance(cause, UnsupportedError | ExportError):
+                raise StageError("convert", str(error)) from error
+            raise StageError("convert", _BUG + "".join(traceback.format_exception(cause, limit=-5))) from error
+
+    def _check(self, subject: Subject, setting: Setting, trial: Trial, recording: Recording, original: Sample) -> None:
+        outputs = self.runtime.run([*recording.sample.tensors, *trial.scalars])
+        runtime_sizes = outputs.pop().tolist() if any(None in shape for shape in trial.declared) else []
+        actual = [_restored(x, recording.expected[i : i + 1]) for i, x in enumerate(outputs)]
+        tolerances = [entry for entry in subject.case.tolerances if entry.scope.matches(setting, original)]
+        results = Results(recording.sample, actual, recording.expected, tolerances)
+        try:
+            compare(subject.case, results, lambda: _in_float64(subject.function(setting.mode), recording.sample))
+            for output, shape in zip(actual, trial.declared, strict=False):
+                declared = [runtime_sizes.pop(0) if size is None else size for size in shape]
+                if declared != list(output.shape):
+                    raise MismatchError(f"the lowering declares the shape {declared} for a {list(output.shape)} result")
+        except AssertionError as error:
+            raise StageError("mismatch", str(error), getattr(error, "largest_error", None)) from error
+
+
+# A lowering that crashes has not refused, so no xfail excuses it.
+_BUG = "a bug in the converter:\n"
+
+
+def _restored(output: torch.Tensor, expected: Sequence[torch.Tensor]) -> torch.Tensor:
+    packed = output.shape[-1:] == (2,) and output.is_floating_point() and output.dtype != torch.bfloat16
+    return torch.view_as_complex(output) if packed and expected and expected[0].is_complex() else output
+
+
+def _in_float64(function: Callable[..., Any], sample: Sample) -> list[torch.Tensor]:
+    wider = {**dict.fromkeys((*HALVES, torch.float32), torch.float64), torch.complex64: torch.complex128}
+
+    def widen(x: Any) -> Any:
+        if isinstance(x, torch.dtype):
+            return wider.get(x, x)
+        return x.to(widen(x.dtype)) if isinstance(x, torch.Tensor) else x
+
+    return record(function, Sample(*pytree.tree_map(widen, (sample.input, sample.args, sample.kwargs)))).expected

@@ -1,0 +1,81 @@
+"""The harness's end of the worker process."""
+
+from __future__ import annotations
+
+import ctypes
+import multiprocessing
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+import torch
+
+from atenforge.conformance import worker
+from atenforge.conformance.metadata import Stage
+from atenforge.converters.session import at_boundary
+from atenforge.ops.core.dtypes import ONNX_TYPES, TORCH_TYPES
+
+
+class StageError(Exception):
+    def __init__(self, stage: Stage, message: str, largest_error: float | None = None) -> None:
+        super().__init__(message)
+        self.stage, self.largest_error = stage, largest_error
+
+
+def to_raw(value: torch.Tensor) -> worker.RawTensor:
+    tensor = at_boundary(value)
+    return ONNX_TYPES[tensor.dtype], list(tensor.shape), ctypes.string_at(tensor.data_ptr(), tensor.nbytes)
+
+
+def _from_raw(element_type: int, shape: Sequence[int], data: bytes) -> torch.Tensor:
+    tensor = torch.empty(shape, dtype=TORCH_TYPES[element_type])
+    ctypes.memmove(tensor.data_ptr(), data, len(data))
+    return tensor
+
+
+class Runtime:
+    """Holds one model at a time. After a crash or a hang, the next call starts a new worker."""
+
+    def __init__(self, device: str = "cpu", timeout: float = 120) -> None:
+        self.device, self._timeout = device, timeout
+        self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
+
+    def load(self, model: bytes) -> None:
+        self._request("load", model)
+
+    def run(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        return [_from_raw(*raw) for raw in self._request("run", [to_raw(x) for x in inputs])]
+
+    def close(self) -> None:
+        if self._worker:
+            process, connection = self._worker
+            self._worker = None
+            connection.close()
+            process.kill()
+            process.wait()
+
+    def _request(self, stage: Stage, payload: Any) -> Any:
+        process, connection = self._worker = self._worker or self._start()
+        try:
+            connection.send((stage, payload))
+            if not connection.poll(self._timeout):
+                self.close()
+                raise StageError("crash", f"the runtime hung for {self._timeout:g} s in its {stage}")
+            succeeded, result = connection.recv()
+        except (EOFError, OSError):
+            status = process.wait()
+            self.close()
+            cause = signal.Signals(-status).name if status < 0 else f"exit status {status}"
+            raise StageError("crash", f"the runtime died in its {stage}, with {cause}") from None
+        if not succeeded:
+            raise StageError(stage, result)
+        return result
+
+    def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
+        ours, theirs = multiprocessing.Pipe()
+        with theirs:
+            command = [sys.executable, worker.__file__, str(theirs.fileno()), self.device]
+            return subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL), ours

@@ -1,0 +1,113 @@
+"""Turns a sample into a model, and the inputs to run it on, as each mode asks."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+import torch
+from torch import fx
+
+from atenforge.conformance.runtime import StageError
+from atenforge.conformance.samples import Sample
+from atenforge.converters.api import export
+from atenforge.converters.assembly import assemble
+from atenforge.converters.boundary import finish
+from atenforge.converters.errors import CaptureError, first_line
+from atenforge.converters.fx_graph import Walker
+from atenforge.converters.interpreter import Interpreter
+from atenforge.converters.recorder import Recorder
+from atenforge.converters.variables import Variable
+from atenforge.ops import Builder
+from atenforge.ops.core.targets import Target
+
+
+class NotApplicableError(Exception):
+    """PyTorch itself rejects the sample, or torch.export can't capture it, so there is nothing to match."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Recording:
+    """A sample, run in PyTorch."""
+
+    sample: Sample
+    expected: list[torch.Tensor]
+    graph: fx.Graph
+    # Python code read a value from a tensor, so the graph may hold only for these values.
+    reads_values: bool
+
+    def calls(self) -> list[str]:
+        """Two recordings with the same calls must be served by the same model."""
+        constants = (node.meta["val"] for node in self.graph.nodes if node.op == "get_attr")
+        return [*(f"{n.target}{n.args}{n.kwargs}" for n in self.graph.nodes), *(str(x.tolist()) for x in constants)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    model: bytes
+    recordings: Sequence[Recording]
+    # Fed after the sample's tensors.
+    scalars: Sequence[torch.Tensor] = ()
+    # What the lowerings say each output's shape is. None: a runtime size, which follows the outputs.
+    declared: Sequence[Sequence[int | None]] = ()
+
+
+def on_tensors(function: Callable[..., Any], sample: Sample) -> Callable[..., Any]:
+    """The sample's call, as a function of its tensors alone."""
+
+    def call(*tensors: torch.Tensor) -> Any:
+        given = sample.with_tensors(tensors)
+        return function(given.input, *given.args, **given.kwargs)
+
+    return call
+
+
+def record(function: Callable[..., Any], sample: Sample) -> Recording:
+    recorder = Recorder()
+    if any(x.layout != torch.strided for x in sample.tensors):
+        raise NotApplicableError("ONNX has no sparse tensors")
+    try:
+        leaves = recorder.record(on_tensors(function, sample), [x.clone() for x in sample.tensors])
+    except Exception as error:
+        raise NotApplicableError(f"PyTorch rejects it: {first_line(error)}") from error
+    expected = [torch.as_tensor(leaf).resolve_conj().resolve_neg() for leaf in leaves if leaf is not None]
+    if not expected:
+        raise NotApplicableError("it has no results")
+    return Recording(sample, expected, recorder.graph, bool(recorder.scalar_reads))
+
+
+def convert(
+    walker: Walker, recording: Recording, symbols: Mapping[int, str] | None = None
+) -> tuple[bytes, list[list[int | None]]]:
+    """The model, with every tensor of the sample as an input, and its outputs' declared shapes."""
+    g = walker.g
+    inputs = [
+        Variable(g.input(f"input_{i}", x.dtype, [(symbols or {}).get(size, size) for size in x.shape]), x)
+        for i, x in enumerate(recording.sample.tensors)
+    ]
+    outputs = finish(walker.interpreter, walker.run(recording.graph, inputs))
+    declared = [[size if isinstance(size, int) else None for size in x.shape] for x in outputs]
+    runtime_sizes = [size for x in outputs for size in x.shape if not isinstance(size, int)]
+    model = assemble(g, outputs + [g.vector(runtime_sizes)] * bool(runtime_sizes))
+    return ir.to_proto(model).SerializeToString(), declared
+
+
+def static_trial(recording: Recording, target: Target, *, legalized: bool = True) -> Trial:
+    model, declared = convert(Walker(Interpreter(Builder(target, legalized=legalized))), recording)
+    return Trial(model, [recording], declared=declared)
+
+
+def export_trial(recording: Recording, function: Callable[..., Any], runtime: str, opset: int) -> Trial:
+    inputs = tuple(x.clone() for x in recording.sample.tensors)
+    try:
+        proto = export(on_tensors(function, recording.sample), inputs, runtime=runtime, opset_version=opset).model_proto
+    except CaptureError as error:
+        raise NotApplicableError(str(error)) from error
+    try:
+        onnx.checker.check_model(proto, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise StageError("load", f"ONNX's checker: {error}") from error
+    return Trial(proto.SerializeToString(), [recording])

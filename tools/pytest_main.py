@@ -1,0 +1,58 @@
+"""Runs test files under pytest, as Bazel's test encyclopedia asks: sharding, --test_filter and XML output.
+
+Arguments that end in .py are the files. The others are absl flags, which a test file may define.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from absl import flags
+
+
+class BazelPlugin:
+    def __init__(self, flag_arguments: list[str]) -> None:
+        self._flag_arguments = flag_arguments
+        self.others_have_tests = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_generate_tests(self) -> None:
+        """The first hook after a test file's import, and so after its flags are defined."""
+        if not flags.FLAGS.is_parsed():
+            try:
+                flags.FLAGS([sys.argv[0], *self._flag_arguments])
+            except flags.Error as error:
+                pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
+
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        """The filter is a regular expression, tried on a test's name and on its parameters' id."""
+        pattern = re.compile(os.environ.get("TESTBRIDGE_TEST_ONLY", ""))
+        wanted = [
+            item for item in items if pattern.search(item.name) or pattern.search(item.name.partition("[")[2][:-1])
+        ]
+        shard, shards = (int(os.environ.get(*pair)) for pair in (("TEST_SHARD_INDEX", "0"), ("TEST_TOTAL_SHARDS", "1")))
+        self.others_have_tests = bool(wanted)
+        kept = wanted[shard::shards]
+        config.hook.pytest_deselected(items=[*set(items).difference(kept)])
+        items[:] = kept
+
+
+def main(arguments: list[str]) -> int:
+    if status_file := os.environ.get("TEST_SHARD_STATUS_FILE"):
+        Path(status_file).touch()
+    files = [argument for argument in arguments if argument.endswith(".py") and not argument.startswith("-")]
+    options = ["-q", "-rN", "--tb=short", "--import-mode=importlib", "-p", "no:cacheprovider", "--disable-warnings"]
+    options += ["--rootdir=.", "--noconftest", "-c", os.devnull]
+    if report := os.environ.get("XML_OUTPUT_FILE"):
+        options.append(f"--junitxml={report}")
+    plugin = BazelPlugin([argument for argument in arguments if argument not in files])
+    status = pytest.main([*options, *files], plugins=[plugin])
+    return 0 if status == pytest.ExitCode.NO_TESTS_COLLECTED and plugin.others_have_tests else int(status)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
