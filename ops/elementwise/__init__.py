@@ -1,0 +1,1 @@
+"""Pointwise arithmetic, logic and elementary functions, real and complex."""

@@ -1,0 +1,55 @@
+"""Sums, products and quotients."""
+
+from __future__ import annotations
+
+import torch
+
+from atenforge.ops import INT_TO_FLOAT, NO_OPMATH, PROMOTE, Builder, Scalar, Tensor, aten, lowers, same
+from atenforge.ops.elementwise.numerics import literal
+
+
+def scaled(g: Builder, x: Tensor, factor: Scalar) -> Tensor:
+    return x if same(factor, 1) else x * g.tensor(factor, x.dtype)
+
+
+@lowers(aten.add.Tensor, aten.add.Scalar, promotion=PROMOTE)
+def add(g: Builder, x: Tensor, y: Tensor, alpha: Scalar = 1) -> Tensor:
+    y = scaled(g, y, alpha)
+    return x | y if x.dtype == torch.bool else x + y
+
+
+@lowers(aten.sub.Tensor, aten.sub.Scalar, promotion=PROMOTE)
+def sub(g: Builder, x: Tensor, y: Tensor, alpha: Scalar = 1) -> Tensor:
+    return x - scaled(g, y, alpha)
+
+
+@lowers(aten.rsub.Tensor, aten.rsub.Scalar)
+def rsub(g: Builder, x: Tensor, y: Tensor, alpha: Scalar = 1) -> Tensor:
+    return sub(g, y, x, alpha)
+
+
+@lowers(aten.mul.Tensor, aten.mul.Scalar, promotion=PROMOTE)
+def mul(g: Builder, x: Tensor, y: Tensor) -> Tensor:
+    if literal(y) == 1:
+        return x
+    return x & y if x.dtype == torch.bool else x * y
+
+
+@lowers(aten.div.Tensor, aten.div.Scalar, aten.true_divide.Tensor, aten.true_divide.Scalar, promotion=INT_TO_FLOAT)
+def div(g: Builder, x: Tensor, y: Tensor) -> Tensor:
+    return x if literal(y) == 1 else x / y
+
+
+@lowers(aten.neg.default, aten._neg_view.default, promotion=NO_OPMATH)
+def neg(g: Builder, x: Tensor) -> Tensor:
+    return -x
+
+
+@lowers(aten.abs.default)
+def abs_(g: Builder, x: Tensor) -> Tensor:
+    return abs(x)
+
+
+@lowers(aten.reciprocal.default, promotion=INT_TO_FLOAT)
+def reciprocal(g: Builder, x: Tensor) -> Tensor:
+    return 1 / x
