@@ -1,0 +1,61 @@
+from __future__ import annotations
+
+from atenforge.conformance import OpCase
+from atenforge.ops import FLOATS, aten
+from atenforge.ops.nn.activation import piecewise, samples, smooth, softmax
+
+_ROUNDED_SUM = "PyTorch rounds the sum of the exponentials to half precision"
+
+CASES = [
+    OpCase("nn.functional.relu", piecewise.relu),
+    OpCase("nn.functional.relu6", piecewise.relu6),
+    OpCase("nn.functional.hardtanh", piecewise.hardtanh),
+    OpCase("nn.functional.hardsigmoid", piecewise.hardsigmoid),
+    OpCase("nn.functional.hardswish", piecewise.hardswish, extremes=True),
+    OpCase("nn.functional.leaky_relu", piecewise.leaky_relu, extremes=True),
+    OpCase("nn.functional.prelu", piecewise.prelu),
+    OpCase(
+        "_prelu_kernel",
+        piecewise.prelu_broadcasting,
+        samples=samples.broadcast_slopes,
+        op=aten._prelu_kernel.default,
+        dtypes=FLOATS,
+    ),
+    OpCase("nn.functional.threshold", piecewise.threshold),
+    OpCase("nn.functional.hardshrink", piecewise.hardshrink),
+    OpCase("nn.functional.softshrink", piecewise.softshrink),
+    OpCase("nn.functional.gelu", smooth.gelu, extremes=True),
+    OpCase("nn.functional.silu", smooth.silu, complex=False),
+    OpCase("nn.functional.glu", smooth.glu),
+    OpCase("nn.functional.elu", smooth.elu),
+    OpCase("aten.elu", smooth.elu, samples=samples.scaled_elu, op=aten.elu.default, dtypes=FLOATS),
+    OpCase("nn.functional.selu", smooth.selu),
+    OpCase("nn.functional.celu", smooth.celu),
+    OpCase("nn.functional.softplus", smooth.softplus),
+    OpCase("nn.functional.mish", smooth.mish),
+    OpCase("nn.functional.logsigmoid", smooth.log_sigmoid),
+    OpCase(
+        "log_sigmoid_forward",
+        smooth.log_sigmoid_forward,
+        opinfo="nn.functional.logsigmoid",
+        op=aten.log_sigmoid_forward.default,
+    ),
+    OpCase("softmax", softmax.softmax, extremes=True),
+    OpCase("log_softmax", softmax.log_softmax, extremes=True).judged_in_float64(reason=_ROUNDED_SUM),
+    OpCase("special.softmax", softmax.softmax, opinfo="softmax", variant="", op=aten.special_softmax.default),
+    OpCase(
+        "special.log_softmax", softmax.log_softmax, opinfo="softmax", variant="", op=aten.special_log_softmax.default
+    ).judged_in_float64(reason=_ROUNDED_SUM),
+    OpCase("_softmax", softmax.softmax_kernel, samples=samples.rows, op=aten._softmax.default, dtypes=FLOATS),
+    OpCase(
+        "_log_softmax", softmax.log_softmax_kernel, samples=samples.rows, op=aten._log_softmax.default, dtypes=FLOATS
+    ).judged_in_float64(reason=_ROUNDED_SUM),
+    OpCase("torch.ops.aten._safe_softmax.default", softmax.safe_softmax),
+    OpCase(
+        "_safe_softmax.masked",
+        softmax.safe_softmax,
+        samples=samples.masked_rows,
+        op=aten._safe_softmax.default,
+        dtypes=FLOATS,
+    ),
+]

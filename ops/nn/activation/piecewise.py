@@ -1,0 +1,66 @@
+"""Activations made of straight pieces."""
+
+from __future__ import annotations
+
+from atenforge.ops import NO_OPMATH, PROMOTE, Builder, Scalar, Tensor, aten, lowers
+from atenforge.ops.nn.activation.kernels import has_kernel
+
+
+@lowers(aten.relu.default)
+def relu(g: Builder, x: Tensor) -> Tensor:
+    return g.maximum(x, 0) if x.is_integral else g.op.Relu(x)
+
+
+@lowers(aten.hardtanh.default)
+def hardtanh(g: Builder, x: Tensor, low: Scalar, high: Scalar) -> Tensor:
+    return g.op.Clip(x, g.tensor(low, x.dtype), g.tensor(high, x.dtype))
+
+
+@lowers(aten.relu6.default)
+def relu6(g: Builder, x: Tensor) -> Tensor:
+    return hardtanh(g, x, 0, 6)
+
+
+@lowers(aten.hardsigmoid.default, promotion=PROMOTE)
+def hardsigmoid(g: Builder, x: Tensor) -> Tensor:
+    if has_kernel(g, "HardSigmoid", x):
+        return g.op.HardSigmoid(x, alpha=1 / 6, beta=0.5)
+    return relu6(g, x + 3) / 6
+
+
+@lowers(aten.hardswish.default, promotion=PROMOTE)
+def hardswish(g: Builder, x: Tensor) -> Tensor:
+    return g.op.HardSwish(x) if has_kernel(g, "HardSwish", x) else x * relu6(g, x + 3) / 6
+
+
+@lowers(aten.leaky_relu.default, promotion=PROMOTE)
+def leaky_relu(g: Builder, x: Tensor, slope: Scalar) -> Tensor:
+    if has_kernel(g, "LeakyRelu", x, slope):
+        return g.op.LeakyRelu(x, alpha=slope * 1.0)
+    return g.where(x > 0, x, x * slope)
+
+
+@lowers(aten._prelu_kernel.default, promotion=NO_OPMATH)
+def prelu_broadcasting(g: Builder, x: Tensor, slopes: Tensor) -> Tensor:
+    return g.op.PRelu(x, slopes) if g.runs("PRelu", x.dtype) else g.where(x > 0, x, x * slopes)
+
+
+@lowers(aten.prelu.default)
+def prelu(g: Builder, x: Tensor, slopes: Tensor) -> Tensor:
+    """One slope, or one for each channel."""
+    return prelu_broadcasting(g, x, g.reshape(slopes, [slopes.numel, *[1] * (x.rank - 2)] if x.rank else []))
+
+
+@lowers(aten.threshold.default, promotion=PROMOTE)
+def threshold(g: Builder, x: Tensor, limit: Scalar, value: Scalar) -> Tensor:
+    return g.where(x <= g.tensor(limit, x.dtype), g.tensor(value, x.dtype), x)
+
+
+@lowers(aten.hardshrink.default)
+def hardshrink(g: Builder, x: Tensor, radius: Scalar) -> Tensor:
+    return g.where(abs(x) <= radius, 0, x)
+
+
+@lowers(aten.softshrink.default, promotion=PROMOTE)
+def softshrink(g: Builder, x: Tensor, radius: Scalar) -> Tensor:
+    return x - hardtanh(g, x, -radius, radius)

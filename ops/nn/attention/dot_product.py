@@ -1,0 +1,101 @@
+"""softmax(scale * Q K' + bias) V (Vaswani et al. 2017)."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+
+from atenforge.ops import Builder, Scalar, Tensor, aten, lowers, same
+from atenforge.ops.nn.activation.kernels import for_fusion
+from atenforge.ops.nn.dropout.masks import dropout
+
+
+class Mask(NamedTuple):
+    """What to add to the scores, and a factor of 0 for each query that may attend to nothing.
+
+    Such a query's result is 0 in PyTorch. Finding it from the mask, which a model's layers share, spares a pass over
+    the scores in every layer. Its row of the bias is 0, which keeps the softmax finite.
+    """
+
+    bias: Tensor | None = None
+    live: Tensor | None = None
+
+    def silence(self, rows: Tensor) -> Tensor:
+        return rows if self.live is None else rows * self.live
+
+
+def prepare_mask(g: Builder, query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool) -> Mask:
+    zero = g.tensor(0, query.dtype)
+    bias = (
+        None if mask is None else g.where(mask, zero, -math.inf) if mask.dtype == torch.bool else mask.to(query.dtype)
+    )
+    if is_causal:
+        earlier = g.arange(key.shape[-2]) <= g.unsqueeze(g.arange(query.shape[-2]), 1)
+        bias = g.where(earlier, zero if bias is None else bias, -math.inf)
+    if mask is None or bias is None:
+        return Mask(bias)
+    live = g.any(mask if mask.dtype == torch.bool and not is_causal else bias != -math.inf, -1, keepdim=True)
+    if live.constant is not None and live.constant.all():
+        return Mask(bias)
+    return Mask(g.where(live, bias, 0), live.to(query.dtype))
+
+
+def _by_head(g: Builder, a: Tensor, b: Tensor, grouped: bool) -> Tensor:
+    """`a @ b`. Heads of `a` that share one of `b` become more rows, so `b` is never repeated."""
+    if not grouped or same(a.shape[-3], b.shape[-3]):
+        return a @ b
+    *batch, heads, rows, depth = a.shape
+    shared = b.shape[-3]
+    product = g.reshape(a, [*batch, shared, heads // g.sizes.max(shared, 1) * rows, depth]) @ b
+    return g.reshape(product, [*product.shape[:-3], heads, rows, b.shape[-1]])
+
+
+@functools.cache
+def _float16_factors(scale: float) -> tuple[float, float]:
+    """Two float16 numbers whose product is `scale` to about 20 bits. One alone could bias every score by 2^-11."""
+    second = 1 - torch.arange(1024, dtype=torch.float64, device="cpu") / 2048
+    first = (scale / second).half().double()
+    best = (first * second - scale).abs().argmin()
+    return first[best].item(), second[best].item()
+
+
+def _scaled(x: Tensor, scale: Scalar) -> Tensor:
+    if x.dtype != torch.float16:
+        factors: Sequence[Scalar] = [scale]
+    elif isinstance(scale, float):
+        factors = _float16_factors(scale)
+    else:
+        return (x.to(torch.float32) * scale).to(x.dtype)
+    return functools.reduce(operator.mul, (factor for factor in factors if not same(factor, 1)), x)
+
+
+def scores(g: Builder, query: Tensor, key: Tensor, mask: Mask, scale: float | None, grouped: bool = False) -> Tensor:
+    """Scaling the query keeps float16 from overflowing, and runtimes fold it into the product."""
+    factor = g.sizes.max(query.shape[-1], 1) ** -0.5 if scale is None else scale
+    product = _by_head(g, _scaled(query, factor), g.transpose(key), grouped)
+    return product if mask.bias is None else product + mask.bias
+
+
+@lowers(aten.scaled_dot_product_attention.default)
+def attention(
+    g: Builder,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    dtype = query.dtype
+    query, key, value = map(for_fusion, (query, key, value))
+    mask = prepare_mask(g, query, key, attn_mask, is_causal)
+    weights = g.op.Softmax(scores(g, query, key, mask, scale, enable_gqa), axis=-1)
+    return mask.silence(_by_head(g, dropout(g, weights, dropout_p, True), value, enable_gqa)).to(dtype)
