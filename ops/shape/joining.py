@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import torch
+
 from atenforge.ops import NO_OPMATH, Builder, Dim, Tensor, aten, lowers, same, same_shape
 
 
@@ -36,3 +38,23 @@ def split(g: Builder, x: Tensor, size: Dim, dim: int) -> list[Tensor]:
 @lowers(aten.unbind.int)
 def unbind(g: Builder, x: Tensor, dim: int) -> list[Tensor]:
     return [g.select(x, dim, index) for index in range(x.shape[dim])]
+
+
+@lowers(aten.chunk.default, aten.unsafe_chunk.default)
+def chunk(g: Builder, x: Tensor, chunks: int, dim: int) -> list[Tensor]:
+    total = x.shape[dim]
+    if same(total % chunks, 0):
+        return g.split(x, dim, [total // chunks] * chunks)
+    return split(g, x, (total + chunks - 1) // chunks, dim)
+
+
+@lowers(aten.diff.default)
+def diff(g: Builder, x: Tensor, n: int, dim: int, prepend: Tensor | None, append: Tensor | None) -> Tensor:
+    if n == 0:
+        return x
+    x = cat(g, [part for part in (prepend, x, append) if part is not None], dim)
+    for _ in range(n):
+        later = g.slice(x, dim, 1)
+        earlier = g.narrow(x, dim, 0, later.shape[dim])
+        x = later ^ earlier if x.dtype == torch.bool else later - earlier
+    return x

@@ -28,3 +28,9 @@ def casts(make: Make) -> Iterator[Sample]:
 def dims(make: Make) -> Iterator[Sample]:
     for dim in (0, 1, -1):
         yield sample(make(2, 0, 3), dim)
+
+
+def repeats(make: Make) -> Iterator[Sample]:
+    for counts in ([0, 2, 0, 0, 3, 1, 0], [4], [0, 0], []):
+        yield sample(torch.tensor(counts, dtype=make.dtype))
+        yield sample(torch.tensor(counts, dtype=make.dtype), output_size=sum(counts))

@@ -1,0 +1,87 @@
+"""Arithmetic and geometric progressions."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+
+from atenforge.ops import (
+    Builder,
+    Dim,
+    Number,
+    Scalar,
+    Sym,
+    Tensor,
+    UnsupportedError,
+    aten,
+    is_integral,
+    known,
+    lowers,
+    opmath,
+    result_type,
+    same,
+)
+
+
+@lowers(aten.arange.default)
+def arange_to(g: Builder, end: Scalar, dtype: torch.dtype | None) -> Tensor:
+    return arange(g, 0, end, dtype=dtype)
+
+
+@lowers(aten.arange.start, aten.arange.start_step)
+def arange(g: Builder, start: Scalar, end: Scalar, step: Scalar = 1, *, dtype: torch.dtype | None) -> Tensor:
+    dtype = dtype or result_type(0, start, end, step)
+    if isinstance(start, int | Sym) and isinstance(end, int | Sym) and isinstance(step, int | Sym):
+        count = (end - start + step - 1) // step if known(step > 0) else -((start - end) // step)
+        return (g.arange(count) * step + start).to(dtype)
+    if dtype == torch.int64:  # Only for this dtype does PyTorch count with truncated bounds.
+        return arange(g, *(g.size_from(g.tensor(x)) for x in (start, end, step)), dtype=dtype)
+    count = _ceil(g, (end - start) / step)  # type: ignore[arg-type]
+    # For a result of integers, PyTorch truncates the start and the step rather than each element.
+    exact = torch.int64 if is_integral(dtype) else torch.float64
+    return (g.arange(count, exact) * g.tensor(step, exact) + g.tensor(start, exact)).to(dtype)
+
+
+def _ceil(g: Builder, value: float | Number) -> Dim:
+    return g.size_from(g.op.Ceil(value.value)) if isinstance(value, Number) else math.ceil(value)
+
+
+@lowers(aten.linspace.default, aten.linspace.Tensor_Tensor, aten.linspace.Tensor_Scalar, aten.linspace.Scalar_Tensor)
+def linspace(g: Builder, start: Scalar | Tensor, end: Scalar | Tensor, steps: Dim, dtype: torch.dtype | None) -> Tensor:
+    dtype = dtype or _spaced_dtype(start, end)
+    compute = torch.float64 if is_integral(dtype) else opmath(dtype)
+    return _evenly_spaced(g, g.tensor(start, dtype).to(compute), g.tensor(end, dtype).to(compute), steps).to(dtype)
+
+
+@lowers(aten.logspace.default, aten.logspace.Tensor_Tensor, aten.logspace.Tensor_Scalar, aten.logspace.Scalar_Tensor)
+def logspace(
+    g: Builder, start: Scalar | Tensor, end: Scalar | Tensor, steps: Dim, base: float, dtype: torch.dtype | None
+) -> Tensor:
+    dtype = dtype or _spaced_dtype(start, end)
+    compute = torch.complex128 if dtype.is_complex else torch.float64
+    # The ends are rounded to the result's dtype first, unless there is only the one.
+    first, last = (g.tensor(x, compute if same(steps, 1) else dtype).to(compute) for x in (start, end))
+    exponents = _evenly_spaced(g, first, last, steps)
+    if not dtype.is_complex:
+        return (base**exponents).to(dtype)
+    if base <= 0:
+        raise UnsupportedError("a complex logspace needs a positive base")
+    modulus, angle = base**exponents.real, exponents.imag * math.log(base)
+    return g.complex(modulus * g.op.Cos(angle), modulus * g.op.Sin(angle)).to(dtype)
+
+
+def _spaced_dtype(*ends: Scalar | Tensor) -> torch.dtype:
+    """The ends count as Python scalars, even if they are tensors."""
+    return result_type(1j if result_type(*ends).is_complex else 1.0)
+
+
+def _evenly_spaced(g: Builder, start: Tensor, end: Tensor, steps: Dim) -> Tensor:
+    """Each half counts from its own end, so that both ends are exact."""
+    if same(steps, 1):
+        return g.unsqueeze(start, 0)
+    step = (end - start) / g.sizes.max(steps - 1, 1)
+    half = g.sizes.max(steps // 2, g.sizes.min(steps, 1))
+    rising = start + step * g.arange(half, step.real.dtype)
+    falling = end - step * (steps - half - 1 - g.arange(steps - half)).to(step.real.dtype)
+    return g.cat([rising, falling], 0)

@@ -1,0 +1,27 @@
+"""Samples for the overloads and arguments that no OpInfo covers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from atenforge.conformance import Make, Sample, sample
+
+
+def fills(make: Make) -> Iterator[Sample]:
+    for shape in ((), (2, 3), (2, 0)):
+        yield sample(make(*shape), make())
+
+
+def inferred_fills(make: Make) -> Iterator[Sample]:
+    for value in (True, 2**40 + 1, -2.5, 1 + 2j):
+        yield sample([2, 3], value)
+
+
+def ranges(make: Make) -> Iterator[Sample]:
+    for dtype in (None, make.dtype):
+        yield sample(2, 9, dtype=dtype)
+        yield sample(9, 2, -3, dtype=dtype)
+        yield sample(4, 4, 2, dtype=dtype)
+        yield sample(1.5, 9.25, 2.5, dtype=dtype)
+        yield sample(0, 7.5, 2, dtype=dtype)
+    yield sample(2**53 + 1, 2**53 + 8, 3)

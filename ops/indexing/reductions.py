@@ -1,0 +1,65 @@
+"""Scatters that combine the elements which meet at one position."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+
+from atenforge.ops import Builder, Scalar, Tensor, UnsupportedError, opmath
+
+_ONNX_NAMES = {"sum": "add", "add": "add", "prod": "mul", "multiply": "mul", "amax": "max", "amin": "min"}
+_ONNX_NAMES |= {"mean": "add", "max": "max", "min": "min"}
+
+
+def at_least_1d(x: Tensor) -> Tensor:
+    return x if x.rank else x.g.unsqueeze(x, 0)
+
+
+def scatter_reduced(
+    g: Builder, x: Tensor, dim: int, index: Tensor, updates: Tensor, reduce: str, include_self: bool = True
+) -> Tensor:
+    """`torch.scatter_reduce`, for a rank of one or more and `updates` in the shape of `index`."""
+    if reduce not in _ONNX_NAMES:
+        raise UnsupportedError(f"the reduction {reduce!r} is not known")
+    dtype, reduction = x.dtype, _ONNX_NAMES[reduce]
+    x, updates = x.to(opmath(dtype)), updates.to(opmath(dtype))
+    if not include_self:
+        x = g.scatter(x, dim, index, g.full(index.shape, _identity(reduction, x.dtype), x.dtype))
+    result = _combine(g, x, dim, index, updates, reduction)
+    if reduce == "mean":
+        own = g.full(x.shape, int(include_self), torch.int64)
+        counts = g.maximum(g.scatter(own, dim, index, g.full(index.shape, 1, torch.int64), "add"), 1)
+        result = result.to(torch.int64) // counts if x.is_integral else result / counts.to(x.real.dtype)
+    return result.to(dtype)
+
+
+def _identity(reduction: str, dtype: torch.dtype) -> Scalar:
+    if reduction in ("add", "mul"):
+        return int(reduction == "mul")
+    if dtype == torch.bool:
+        return reduction == "min"
+    low, high = (-math.inf, math.inf) if dtype.is_floating_point else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+    return low if reduction == "max" else high
+
+
+def _combine(g: Builder, x: Tensor, dim: int, index: Tensor, updates: Tensor, reduction: str) -> Tensor:
+    if x.dtype == torch.bool:  # ONNX does not say what arithmetic on bools means.
+        logical = "max" if reduction in ("add", "max") else "min"
+        return g.scatter(x.to(torch.uint8), dim, index, updates.to(torch.uint8), logical).to(torch.bool)
+    if x.is_complex and reduction == "mul":
+        return _complex_product(g, x, dim, index, updates)
+    result = g.scatter(x, dim, index, updates, reduction)
+    if x.is_floating and reduction in ("max", "min"):  # The runtime's comparisons drop NaN.
+        return g.where(_combine(g, g.isnan(x), dim, index, g.isnan(updates), "max"), math.nan, result)
+    return result
+
+
+def _complex_product(g: Builder, x: Tensor, dim: int, index: Tensor, updates: Tensor) -> Tensor:
+    """One slice of the updates at a time: within a slice, no two elements meet."""
+
+    def multiply(i: int, product: Tensor) -> list[Tensor]:
+        where, factors = g.narrow(index, dim, i, 1), g.narrow(updates, dim, i, 1)
+        return [g.scatter(product, dim, where, g.gather(product, dim, where) * factors)]
+
+    return x if index.is_empty else g.loop(multiply, [x], count=index.shape[dim])[0]
