@@ -1,0 +1,49 @@
+"""The macro that makes an op family."""
+
+load(":python.bzl", "py_library", "py_test")
+
+_METADATA = ["**/*cases.py", "**/*samples.py"]
+
+def op_family(name, deps = [], test_deps = [], shard_count = 1):
+    """Makes `:<name>` (the lowerings), `:<name>_cases` (their metadata) and `:<name>_test`, with `:<x>_test` for each `<x>_test.py`.
+
+    The tests see no other lowerings than those named here, so an edit reruns only its family and its dependents.
+
+    Args:
+        name: The folder's name.
+        deps: Families whose helpers, expansions or lowerings these lowerings need.
+        test_deps: Families that only the samples need.
+        shard_count: For the generated test. Each shard spends about 5 s importing torch.
+    """
+    py_library(
+        name = name,
+        srcs = native.glob(["**/*.py"], exclude = _METADATA + ["**/*_test.py"]),
+        data = native.glob(["**/*.json"], allow_empty = True),
+        visibility = ["//visibility:public"],
+        deps = ["//ops"] + deps,
+    )
+    py_library(
+        name = name + "_cases",
+        srcs = native.glob(_METADATA, allow_empty = True),
+        visibility = ["//visibility:public"],
+        deps = [name, "//conformance"] + test_deps,
+    )
+    py_test(
+        name = name + "_test",
+        size = "medium",
+        timeout = "long",
+        srcs = ["//conformance:family_suite.py"],
+        args = ["--family=" + native.package_name().removeprefix("ops/")],
+        shard_count = shard_count,
+        tags = ["conformance"],
+        deps = [name + "_cases"],
+    )
+    for test in native.glob(["*_test.py"], allow_empty = True):
+        stem = test.removesuffix("_test.py")
+        py_test(name = stem + ("_unit_test" if stem == name else "_test"), srcs = [test], deps = [name + "_cases"])
+
+# buildifier: disable=unnamed-macro
+def families_below(suffix = ""):
+    """The libraries, or with a suffix the metadata, of every family in and below this package."""
+    folders = native.subpackages(include = ["**"])
+    return ["//%s/%s:%s%s" % (native.package_name(), folder, folder.split("/")[-1], suffix) for folder in folders]

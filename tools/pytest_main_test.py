@@ -1,0 +1,56 @@
+import os
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+SUITE = """
+import pytest
+from absl import flags
+
+WORD = flags.DEFINE_string("word", "default", "")
+
+@pytest.mark.parametrize("case", ["add-float32", "add-int8", "sub-float32"])
+def test_op(case):
+    assert WORD.value != "fail"
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "suite.py").write_text(SUITE)
+
+    def run(*flags, **variables):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("TEST", "PYTEST"))}
+        environment = inherited | {"XML_OUTPUT_FILE": "report.xml", **variables}
+        command = [sys.executable, "-m", "atenforge.tools.pytest_main", "suite.py", *flags]
+        status = subprocess.run(command, cwd=tmp_path, env=environment).returncode
+        return status, [case.get("name") for case in ElementTree.parse(tmp_path / "report.xml").iter("testcase")]
+
+    return run
+
+
+def test_shards_part_the_cases(run, tmp_path):
+    sharding = {"TEST_TOTAL_SHARDS": "2", "TEST_SHARD_STATUS_FILE": "sharded"}
+    assert run(TEST_SHARD_INDEX="0", **sharding) == (0, ["test_op[add-float32]", "test_op[sub-float32]"])
+    assert run(TEST_SHARD_INDEX="1", **sharding) == (0, ["test_op[add-int8]"])
+    assert (tmp_path / "sharded").exists()
+
+
+def test_the_filter_picks_cases(run):
+    assert run(TESTBRIDGE_TEST_ONLY="^add-int8$") == (0, ["test_op[add-int8]"])
+
+
+def test_only_a_filter_that_matches_nothing_at_all_fails(run):
+    assert run(TESTBRIDGE_TEST_ONLY="int8", TEST_TOTAL_SHARDS="2", TEST_SHARD_INDEX="1") == (0, [])
+    assert run(TESTBRIDGE_TEST_ONLY="nothing")[0] != 0
+
+
+def test_flags_reach_the_tests(run):
+    assert run("--word=fail")[0] == 1
+    assert run("--misspelt=1")[0] != 0
+
+
+def test_the_host_s_packages_are_out_of_sight():
+    assert all("pin_" in path or ".runfiles" in path for path in sys.path), sys.path
