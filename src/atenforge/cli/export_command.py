@@ -1,0 +1,39 @@
+"""`atenforge export`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+import atenforge
+from atenforge.cli.model_options import add_model_options, model_arguments
+from atenforge.converters.errors import ExportError
+
+
+def add_parser(commands: Any) -> None:
+    summary = "Write a model as an ONNX file, or list what stands in the way."
+    parser = commands.add_parser("export", help=summary, description=summary)
+    add_model_options(parser)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the file to write")
+    parser.add_argument("--verify", action="store_true", help="compare with PyTorch before writing")
+    parser.add_argument(
+        "--external-data", action="store_true", help="write the weights to FILE.data, as is always done above 2 GB"
+    )
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.output.resolve() == Path(options.model).resolve():
+        raise ExportError(f"{options.output} is the model itself: choose another output")
+    program = atenforge.export(
+        **model_arguments(options),
+        f=options.output,
+        external_data=options.external_data,
+        verify=options.verify,
+        verbose=sys.stderr.isatty(),
+    )
+    verdict = "; it matches PyTorch" if options.verify else ""
+    print(f"Wrote {options.output} ({len(program.model.graph)} nodes){verdict}.")
+    return 0

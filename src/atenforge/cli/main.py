@@ -1,0 +1,30 @@
+"""The `atenforge` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import atenforge
+from atenforge.cli import export_command
+from atenforge.converters.errors import ExportError
+
+# Each has `add_parser(commands)`, which sets `run` to a function from the options to the exit status.
+_COMMANDS = (export_command,)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="atenforge", description=atenforge.__doc__)
+    parser.add_argument("--version", action="version", version=f"atenforge {atenforge.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.add_parser(commands)
+    options = parser.parse_args(arguments)
+    try:
+        return int(options.run(options))
+    except ExportError as error:
+        print(f"atenforge: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
