@@ -10,7 +10,7 @@ import torch
 
 from atenforge.conformance.metadata import OpCase, Tolerance
 from atenforge.conformance.samples import Sample
-from atenforge.ops.core.dtypes import dtype_name
+from atenforge.ops.core.dtypes import describe
 
 # torch.testing.assert_close's (rtol, atol). Integers and bools are exact.
 DEFAULT_TOLERANCES = {
@@ -95,5 +95,4 @@ def compare(case: OpCase, results: Results, in_float64: Callable[[], Sequence[to
 
 def _compare_types(actual: torch.Tensor, expected: torch.Tensor, what: str) -> None:
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
-        got, want = (f"{dtype_name(x.dtype)}{list(x.shape)}" for x in (actual, expected))
-        raise MismatchError(f"{what} is {got} instead of {want}")
+        raise MismatchError(f"{what} is {describe(actual)} instead of {describe(expected)}")

@@ -40,7 +40,7 @@ class Runtime:
     """Holds one model at a time. After a crash or a hang, the next call starts a new worker."""
 
     def __init__(self, device: str = "cpu", timeout: float = 120) -> None:
-        self.device, self._timeout = device, timeout
+        self.device, self.timeout = device, timeout
         self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def load(self, model: bytes) -> None:
@@ -61,9 +61,9 @@ class Runtime:
         process, connection = self._worker = self._worker or self._start()
         try:
             connection.send((stage, payload))
-            if not connection.poll(self._timeout):
+            if not connection.poll(self.timeout):
                 self.close()
-                raise StageError("crash", f"the runtime hung for {self._timeout:g} s in its {stage}")
+                raise StageError("crash", f"the runtime hung for {self.timeout:g} s in its {stage}")
             succeeded, result = connection.recv()
         except (EOFError, OSError):
             status = process.wait()

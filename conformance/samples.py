@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from atenforge.ops.core.dtypes import dtype_name
+from atenforge.ops.core.dtypes import describe
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Sample:
 def _describe(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_describe, value))}]"
-    return f"{dtype_name(value.dtype)}{list(value.shape)}" if isinstance(value, torch.Tensor) else repr(value)
+    return describe(value) if isinstance(value, torch.Tensor) else repr(value)
 
 
 def sample(input: Any, /, *args: Any, **kwargs: Any) -> Sample:

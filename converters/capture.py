@@ -58,23 +58,10 @@ def bind(module: torch.nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any]
         raise ExportError(f"the example inputs don't fit {type(module).__name__}.forward: {error}") from None
 
 
-def distinct(arguments: Any) -> Any:
-    """torch.export would take one tensor passed twice for one input, and ignore the other."""
-    seen: set[int] = set()
-
-    def once(tensor: torch.Tensor) -> torch.Tensor:
-        repeated = id(tensor) in seen
-        seen.add(id(tensor))
-        return tensor.clone() if repeated else tensor
-
-    return pytree.tree_map_only(torch.Tensor, once, arguments)
-
-
 def capture(
     module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
 ) -> ExportedProgram:
-    if not isinstance(dynamic_shapes, torch.export.ShapesCollection):
-        dynamic_shapes = pytree.tree_map_only(str, lambda _: Dim.DYNAMIC, dynamic_shapes)
+    dynamic_shapes = pytree.tree_map_only(str, lambda _: Dim.DYNAMIC, dynamic_shapes)
     try:
         with _CAPTURING:
             return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False)
@@ -88,15 +75,21 @@ def _cause(error: Exception) -> str:
     return " ".join(details) or first_line(error)
 
 
-def axis_names(value: Any, spec: Any) -> Iterator[tuple[torch.Tensor, dict[int, str]]]:
-    """The names that a `dynamic_shapes` entry gives to the axes of the tensors in `value`."""
+def requested_axes(value: Any, spec: Any) -> Iterator[tuple[torch.Tensor, dict[int, str]]]:
+    """The axes that a `dynamic_shapes` entry requires to be dynamic, with their names ("" for none)."""
     if isinstance(value, torch.Tensor) and isinstance(spec, dict | list | tuple):
         dims = spec.items() if isinstance(spec, dict) else enumerate(spec)
-        names = {axis: dim if isinstance(dim, str) else getattr(dim, "__name__", None) for axis, dim in dims}
-        yield value, {axis % value.ndim: name for axis, name in names.items() if name}
+        names = {axis: _required_name(dim) for axis, dim in dims if axis in range(value.ndim)}
+        yield value, {axis: name for axis, name in names.items() if name is not None}
     elif isinstance(value, Mapping) and isinstance(spec, Mapping):
         for key in value:
-            yield from axis_names(value[key], spec.get(key))
+            yield from requested_axes(value[key], spec.get(key))
     elif isinstance(value, Mapping | list | tuple) and isinstance(spec, list | tuple):
         for item, item_spec in zip(value.values() if isinstance(value, Mapping) else value, spec, strict=False):
-            yield from axis_names(item, item_spec)
+            yield from requested_axes(item, item_spec)
+
+
+def _required_name(dim: Any) -> str | None:
+    if isinstance(dim, str):
+        return dim
+    return "" if getattr(dim, "type", None) == Dim.DYNAMIC.type else getattr(dim, "__name__", None)

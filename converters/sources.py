@@ -16,9 +16,7 @@ from atenforge.converters.boundary import Naming
 from atenforge.converters.errors import ExportError
 from atenforge.converters.torch_internals import pytree
 from atenforge.ops import Builder, Tensor
-
-# For each tensor input in order, its dynamic axes with their names.
-DynamicAxes = Sequence[dict[int, str]]
+from atenforge.ops.core.dtypes import describe
 
 
 class Source(Protocol):
@@ -39,7 +37,7 @@ class Source(Protocol):
 
 def open_source(model: Any, args: Any, kwargs: Mapping[str, Any] | None) -> Source:
     args = args if isinstance(args, tuple) else (args,)
-    args, keywords = capture.distinct((args, dict(kwargs or {})))
+    keywords = dict(kwargs or {})
     if isinstance(model, str | os.PathLike):
         model = capture.load_program(Path(model))
     if isinstance(model, ExportedProgram):
@@ -58,33 +56,36 @@ class _Module:
     kwargs: dict[str, Any]
 
     def __post_init__(self) -> None:
-        self._arguments = capture.bind(self.module, self.args, self.kwargs)
+        capture.bind(self.module, self.args, self.kwargs)
 
     def input_names(self) -> list[str]:
-        leaves, _ = pytree.tree_flatten_with_path(self._arguments)
+        args, kwargs = with_tensors(self, [x.detach() for x in tensor_inputs(self)])
+        leaves, _ = pytree.tree_flatten_with_path(capture.bind(self.module, args, kwargs))
         names = {id(leaf): "_".join(str(entry).strip("[].'") for entry in path) for path, leaf in leaves}
-        return [names[id(tensor)] for tensor in tensor_inputs(self)]
+        return [names[id(x)] for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
 
     def reference(self) -> Callable[..., Any]:
         return self.module
 
     def convert(self, g: Builder, naming: Naming, dynamic_shapes: Any) -> list[Tensor]:
-        tensors = tensor_inputs(self)
+        if hasattr(dynamic_shapes, "dynamic_shapes"):  # A ShapesCollection, or AdditionalInputs.
+            dynamic_shapes = dynamic_shapes.dynamic_shapes(self.module, self.args, self.kwargs)
+        # Tensors of our own: torch.export leaves marks on those it is given, and takes one given twice for one input.
+        tensors = [x.detach() for x in tensor_inputs(self)]
         if dynamic_shapes is not None:
-            names = {id(tensor): axes for tensor, axes in capture.axis_names(self._arguments, dynamic_shapes)}
-            naming = dataclasses.replace(naming, axes=[names.get(id(tensor), {}) for tensor in tensors])
-        args, kwargs = self.args, self.kwargs
+            arguments = capture.bind(self.module, *with_tensors(self, tensors))
+            requested = {id(x): axes for x, axes in capture.requested_axes(arguments, dynamic_shapes)}
+            naming = dataclasses.replace(naming, axes=[requested.get(id(x), {}) for x in tensors])
+        # It also fixes an axis whose example size is 1, so it gets two of that slice.
+        for position, axes in enumerate(naming.axes):
+            x = tensors[position]
+            tensors[position] = resized(x, [max(n, 2) if axis in axes else n for axis, n in enumerate(x.shape)])
         if dynamic_shapes is None and any(naming.axes):
-            args, kwargs, dynamic_shapes = self._with_dynamic_axes(naming.axes)
-        return exported_program.convert(g, capture.capture(self.module, args, kwargs, dynamic_shapes), naming)
-
-    def _with_dynamic_axes(self, dynamic: DynamicAxes) -> tuple[Any, Any, torch.export.ShapesCollection]:
-        """torch.export fixes an axis whose example size is 1, so it is given two of that slice."""
-        shapes, grown = torch.export.ShapesCollection(), []
-        for tensor, axes in zip(tensor_inputs(self), dynamic, strict=True):
-            grown.append(resized(tensor, [max(n, 2) if axis in axes else n for axis, n in enumerate(tensor.shape)]))
-            shapes[grown[-1]] = dict.fromkeys(axes, Dim.DYNAMIC)
-        return (*with_tensors(self, grown), shapes)
+            dynamic_shapes = torch.export.ShapesCollection()
+            for x, axes in zip(tensors, naming.axes, strict=True):
+                dynamic_shapes[x] = dict.fromkeys(axes, Dim.DYNAMIC)
+        program = capture.capture(self.module, *with_tensors(self, tensors), dynamic_shapes)
+        return exported_program.convert(g, program, naming)
 
 
 @dataclasses.dataclass
@@ -96,11 +97,22 @@ class _Captured:
     def __post_init__(self) -> None:
         if not (self.args or self.kwargs):
             self.args, self.kwargs = self.program.example_inputs or ((), {})
+            return
+        expected, given = self._inputs(), tensor_inputs(self)
+        if len(expected) != len(given):
+            raise ExportError(f"the example inputs don't fit: the program takes {len(expected)} tensors")
+        for (name, want), got in zip(expected.items(), given, strict=True):
+            fixed = [a == b for a, b in zip(want.shape, got.shape, strict=False) if isinstance(a, int)]
+            if (want.dtype, want.ndim) != (got.dtype, got.ndim) or not all(fixed):
+                raise ExportError(f"the example inputs don't fit: {name} is {describe(want)}, not {describe(got)}")
+
+    def _inputs(self) -> dict[str, torch.Tensor]:
+        names = self.program.graph_signature.user_inputs
+        nodes = (node for node in self.program.graph.nodes if node.op == "placeholder" and node.name in names)
+        return {node.name: node.meta["val"] for node in nodes if isinstance(node.meta.get("val"), torch.Tensor)}
 
     def input_names(self) -> list[str]:
-        inputs = self.program.graph_signature.user_inputs
-        nodes = (node for node in self.program.graph.nodes if node.op == "placeholder" and node.name in inputs)
-        return [node.name for node in nodes if isinstance(node.meta.get("val"), torch.Tensor)]
+        return list(self._inputs())
 
     def reference(self) -> Callable[..., Any]:
         return self.program.module()

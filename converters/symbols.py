@@ -12,7 +12,7 @@ import torch
 
 from atenforge.converters.torch_internals import expression
 from atenforge.ops import Builder, Dim, Like, Sym, Tensor, UnsupportedError, same
-from atenforge.ops.core.dtypes import dtype_name
+from atenforge.ops.core.dtypes import describe
 
 
 class Symbols:
@@ -63,9 +63,7 @@ class Symbols:
             isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(value.shape, theirs, strict=False)
         )
         if value.dtype != example.dtype or value.rank != len(theirs) or clash:
-            raise UnsupportedError(
-                f"the lowering gives {value}, but PyTorch {dtype_name(example.dtype)}{list(example.shape)}"
-            )
+            raise UnsupportedError(f"the lowering gives {value}, but PyTorch {describe(example)}")
         shape = list(value.shape)
         for position, (ours, known) in enumerate(zip(value.shape, theirs, strict=True)):
             if known is None:

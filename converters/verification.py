@@ -12,7 +12,7 @@ from atenforge.converters.errors import VerificationError, first_line
 from atenforge.converters.program import Program
 from atenforge.converters.session import at_boundary
 from atenforge.converters.torch_internals import pytree
-from atenforge.ops.core.dtypes import dtype_name
+from atenforge.ops.core.dtypes import describe
 from atenforge.ops.core.emitter import RANDOM_OPS
 
 # (share of each element, share of the tensor's largest element). Rounding errors add up over a model's depth,
@@ -52,7 +52,7 @@ def run_reference(reference: Callable[..., Any], args: Sequence[Any], kwargs: Ma
 
 def difference(got: torch.Tensor, want: torch.Tensor, *, types_only: bool = False) -> str | None:
     if (got.dtype, got.shape) != (want.dtype, want.shape):
-        return f"{dtype_name(got.dtype)}{list(got.shape)} instead of {dtype_name(want.dtype)}{list(want.shape)}"
+        return f"{describe(got)} instead of {describe(want)}"
     if types_only or not want.numel():
         return None
     wrong = got != want

@@ -48,3 +48,8 @@ def complex_of(dtype: torch.dtype) -> torch.dtype:
 
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
+
+
+def describe(tensor: torch.Tensor) -> str:
+    """`float32[2, 3]`."""
+    return f"{dtype_name(tensor.dtype)}{list(tensor.shape)}"

@@ -1,0 +1,154 @@
+import itertools
+import math
+import operator
+import random
+
+import onnx
+import onnx_ir as ir
+import pytest
+import torch
+
+from atenforge.converters.assembly import assemble
+from atenforge.converters.session import Session
+from atenforge.ops import FLOATS, INTEGERS, PROMOTE, Builder, Like, Tensor, UnsupportedError, known, result_type
+from atenforge.ops.core.errors import NeedsFixedSizeError
+from atenforge.ops.core.promotion import promoted
+from atenforge.ops.core.targets import Target
+
+
+@pytest.fixture
+def g():
+    return Builder(Target.parse())
+
+
+def run(g, outputs, *inputs):
+    model = assemble(g, outputs)
+    onnx.checker.check_model(ir.to_proto(model), full_check=True)
+    return Session(model).run(inputs)
+
+
+def ops(g, *outputs):
+    return [node.op_type for node in assemble(g, outputs).graph]
+
+
+def test_sizes_simplify_and_compare(g):
+    a, b = g.input("x", torch.float32, ["a", "b"]).shape
+    assert (a * b * 6) // (b * 2) is a * 3
+    assert (a + 1) * (a - 1) + 1 is a * a
+    assert (4 * a + 2) % 2 == 0
+    assert known(a + 1 > 0)
+    assert not known(a > 0)
+    with pytest.raises(NeedsFixedSizeError, match="dim 1 of x and dim 0 of x"):
+        bool(a == b)
+    with pytest.raises(NeedsFixedSizeError, match="dim 1 of x"):
+        range(b // 2)
+
+
+def test_size_arithmetic_is_python_s(g):
+    rng = random.Random(0)
+    x = g.input("x", torch.float32, ["a", "b"])
+
+    def formula(depth):
+        if depth == 0:
+            n = rng.randint(-5, 5)
+            return rng.choice([lambda a, b, _: a, lambda a, b, _: b, lambda a, b, _: n])
+        left, right, name = formula(depth - 1), formula(rng.randrange(depth)), rng.choice("+-*/%<>")
+
+        def value(a, b, sizes):
+            p, q = left(a, b, sizes), right(a, b, sizes)
+            if name in "/%":
+                q = q * q + 1 if name == "/" else -(q * q) - 2
+            table = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.floordiv, "%": operator.mod}
+            return (table | {"<": sizes.min if sizes else min, ">": sizes.max if sizes else max})[name](p, q)
+
+        return value
+
+    formulas = [formula(3) for _ in range(150)]
+    session = Session(assemble(g, [g.vector([f(*x.shape, g.sizes) for f in formulas])]))
+    for a, b in itertools.product([0, 1, 2, 7], repeat=2):
+        assert session.run([torch.empty(a, b)])[0].tolist() == [f(a, b, None) for f in formulas]
+
+
+def test_result_type_is_pytorch_s(g):
+    dtypes = (torch.bool, *INTEGERS, *FLOATS, torch.complex64)
+    tensors = [torch.ones(shape, dtype=dtype) for dtype in dtypes for shape in ((), (1,))]
+    for a, b in itertools.product(tensors, [*tensors, True, 2, 2.5, 1j]):
+        ours = [Tensor(g, x.dtype, tuple(x.shape)) if torch.is_tensor(x) else x for x in (a, b)]
+        assert result_type(*ours) == torch.result_type(a, b), (a, b)
+
+
+def test_one_half_precision_node_is_not_wrapped_in_casts(g):
+    def scale(g: Builder, x: Tensor, factor: Tensor):
+        return x * factor
+
+    x = g.input("x", torch.float16, [3])
+    assert ops(g, promoted(scale, PROMOTE)(g, x, 2)) == ["Mul"]
+    # 0.1 is no float16, and PyTorch multiplies by it in float32.
+    assert ops(g, promoted(scale, PROMOTE)(g, x, 0.1)) == ["Cast", "Mul", "Cast"]
+
+
+def test_constants_fold_and_dead_and_duplicate_nodes_go(g):
+    x = g.input("x", torch.float32, [3])
+    g.op.Sin(x)
+    assert ops(g, g.exp(x) + g.exp(x) * (g.arange(3, torch.float32) + 1)) == ["Exp", "Mul", "Add"]
+
+
+def test_signed_zeros_stay_apart(g):
+    x = g.input("x", torch.float32, [])
+    assert [y.item() for y in run(g, [x / 0.0, x / -0.0], torch.tensor(1.0))] == [math.inf, -math.inf]
+
+
+def test_random_nodes_are_never_merged(g):
+    x = g.input("x", torch.float32, [3])
+    draws = [g.emit("RandomUniformLike", [x], {}, [Like(x.dtype, x.shape)])[0] for _ in range(2)]
+    assert ops(g, draws[0] - draws[1]) == ["RandomUniformLike", "RandomUniformLike", "Sub"]
+
+
+def test_widening_keeps_integer_wrap_around(g):
+    x = torch.tensor([[100, -128], [127, 3]], dtype=torch.int8)
+    value = g.input("x", torch.int8, [2, 2])
+    assert torch.equal(run(g, [value @ value], x)[0], x @ x)
+
+
+def test_integer_reductions_are_exact(g):
+    x = torch.tensor([2**53 + 1, 3, 2**40 + 7])
+    value = g.input("x", torch.int64, ["n"])
+    assert run(g, [g.sum(value), g.reduce("ReduceProd", value)], x) == [x.sum(), x.prod()]
+
+
+def test_nothing_is_narrowed(g):
+    with pytest.raises(UnsupportedError, match="can't run Hardmax in float64"):
+        x = g.input("x", torch.float64, [3])
+        g.op.Hardmax(x, out=Like(x.dtype, x.shape))
+
+
+def test_the_spec_target_keeps_what_the_runtime_lacks():
+    for runtime, expected in (("onnx", ["Sigmoid"]), ("onnxruntime", ["Cast", "Sigmoid", "Cast"])):
+        g = Builder(Target.parse(runtime))
+        assert ops(g, g.op.Sigmoid(g.input("x", torch.bfloat16, [3]))) == expected
+
+
+def test_mixed_dtypes_are_a_bug_in_the_lowering(g):
+    x = g.input("x", torch.int32, [3])
+    with pytest.raises(TypeError):
+        x + x.to(torch.int64)
+    with pytest.raises(TypeError):
+        x * 0.5
+
+
+def test_complex_values_cross_the_boundary_packed(g):
+    z = torch.randn(2, 3, dtype=torch.complex64, generator=torch.Generator().manual_seed(0))
+    value = g.input("z", z.dtype, [2, 3])
+    (result,) = run(g, [g.transpose(value * value.conj() / (value + 1j)) @ value], z)
+    torch.testing.assert_close(torch.view_as_complex(result), (z * z.conj() / (z + 1j)).T @ z)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 4])
+def test_loops_and_branches(g, rows):
+    x = g.input("x", torch.float32, ["n", "m"])
+    zeros = g.full(x.shape[1:], 0, x.dtype)
+    total, running = g.loop(lambda i, s: [s + g.select(x, 0, i)] * 2, [zeros], count=x.shape[0])
+    (signed,) = g.cond(x.shape[0] > 2, lambda: [total], lambda: [-total])
+    data = torch.arange(rows * 2.0).reshape(rows, 2)
+    expected = [data.cumsum(0), data.sum(0) * (1 if rows > 2 else -1)]
+    torch.testing.assert_close(run(g, [running, signed], data), expected)
