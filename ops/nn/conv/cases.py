@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+import functools
+
+import torch
+from torch.nn import functional
+
+from atenforge.conformance import OpCase
+from atenforge.ops import FLOATS, INTEGERS, aten
+from atenforge.ops.nn.conv import columns, convolution, samples
+
+_DTYPES = (*FLOATS, torch.int64, torch.complex64)
+_HALF_SUMS = "PyTorch rounds the partial sums to half precision"
+
+
+def _long_sums(case: OpCase) -> OpCase:
+    tolerances = {
+        dtype: (1.3e-6, 1e-6) for dtype in (torch.float32, torch.complex64) if dtype in (case.dtypes or _DTYPES)
+    }
+    return case.tolerance(tolerances, of_scale=True, reason="long sums, added in another order")
+
+
+CASES = [
+    *(_long_sums(OpCase(f"nn.functional.conv{rank}d", convolution.conv)) for rank in (1, 2, 3)),
+    *(
+        _long_sums(OpCase(f"nn.functional.conv_transpose{rank}d", convolution.conv_transpose)).judged_in_float64(
+            reason=_HALF_SUMS
+        )
+        for rank in (1, 2, 3)
+    ),
+    *(
+        _long_sums(OpCase(name, convolution.convolution, samples=calls, op=op, dtypes=_DTYPES)).judged_in_float64(
+            reason=_HALF_SUMS
+        )
+        for name, op, calls in (
+            ("convolution", aten.convolution.default, samples.convolutions),
+            ("_convolution", aten._convolution.default, samples.traced_convolutions),
+        )
+    ),
+    _long_sums(
+        OpCase(
+            "_convolution.deprecated",
+            samples=functools.partial(samples.traced_convolutions, flags=3),
+            op=aten._convolution.deprecated,
+            dtypes=[torch.float32],
+        )
+    ),
+    _long_sums(
+        OpCase(
+            "_convolution_mode",
+            samples=samples.named_paddings,
+            op=aten._convolution_mode.default,
+            dtypes=(*FLOATS, *INTEGERS),
+        )
+    ),
+    _long_sums(
+        OpCase("conv_tbc", convolution.conv_tbc, samples=samples.time_first, op=torch.conv_tbc, dtypes=FLOATS)
+    ).judged_in_float64(reason=_HALF_SUMS),
+    OpCase("nn.functional.unfold", columns.im2col),
+    OpCase(
+        "nn.functional.fold",
+        columns.col2im,
+        samples=samples.folds,
+        op=functional.fold,
+        dtypes=(*FLOATS, torch.bool, torch.complex64),
+    ).judged_in_float64(reason=_HALF_SUMS),
+]

@@ -1,0 +1,111 @@
+"""Every form of convolution, as ONNX's Conv and ConvTranspose."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from atenforge.ops import PROMOTE, Builder, Dim, Like, Sym, Tensor, UnsupportedError, aten, lowers, opmath
+from atenforge.ops.nn.conv import products
+from atenforge.ops.nn.conv.windows import Window, counts, onnx_attributes, pad_ahead, per_axis, sliding
+
+
+@lowers(aten.conv1d.default, aten.conv2d.default, aten.conv3d.default)
+@lowers(aten.conv1d.padding, aten.conv2d.padding, aten.conv3d.padding, "aten::_convolution_mode")
+def conv(
+    g: Builder,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: list[Dim],
+    padding: list[Dim] | str,
+    dilation: list[Dim],
+    groups: Dim,
+) -> Tensor:
+    if x.rank < weight.rank:
+        return g.squeeze(conv(g, g.unsqueeze(x, 0), weight, bias, stride, padding, dilation, groups), 0)
+    windows = sliding(weight.shape[2:], stride, dilation, [0] if isinstance(padding, str) else padding)
+    if padding == "same":
+        windows = [dataclasses.replace(w, before=(w.extent - 1) // 2, after=w.extent // 2) for w in windows]
+    if any(isinstance(width, Sym) for w in windows for width in (w.before, w.after)):
+        x, windows = pad_ahead(g, x, windows)
+    y = _apply(g, "Conv", x, weight, bias, windows, groups, [weight.shape[0], *counts(x, windows)])
+    # In PyTorch, no channels in means no channels out.
+    return g.narrow(y, 1, 0, y.shape[1] * g.sizes.min(weight.shape[1], 1))
+
+
+@lowers(aten.conv_transpose1d.default, aten.conv_transpose2d.input, aten.conv_transpose3d.input)
+def conv_transpose(
+    g: Builder,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: list[Dim],
+    padding: list[Dim],
+    output_padding: list[Dim],
+    groups: Dim,
+    dilation: list[Dim],
+) -> Tensor:
+    if x.rank < weight.rank:
+        batch = g.unsqueeze(x, 0)
+        return g.squeeze(conv_transpose(g, batch, weight, bias, stride, padding, output_padding, groups, dilation), 0)
+    windows = sliding(weight.shape[2:], stride, dilation, padding)
+    extras = per_axis(output_padding, len(windows))
+    sizes = products.spread_sizes(x, windows, extras)
+    # PyTorch allows an output padding up to the dilation, ONNX Runtime only up to the stride.
+    if any(isinstance(extra, Sym) or extra >= int(w.stride) for w, extra in zip(windows, extras, strict=True)):
+        wide = opmath(x.dtype)
+        y = products.spread(g, x.to(wide), weight.to(wide), windows, groups, sizes)
+        return products.with_bias(g, y, None if bias is None else bias.to(wide)).to(x.dtype)
+    shape = [weight.shape[1] * groups, *sizes]
+    return _apply(g, "ConvTranspose", x, weight, bias, windows, groups, shape, output_padding=extras)
+
+
+@lowers(aten.convolution.default, "aten::_convolution", "aten::_convolution.deprecated")
+def convolution(
+    g: Builder,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: list[Dim],
+    padding: list[Dim],
+    dilation: list[Dim],
+    transposed: bool,
+    output_padding: list[Dim],
+    groups: Dim,
+    *_cudnn_flags: bool,
+) -> Tensor:
+    if transposed:
+        return conv_transpose(g, x, weight, bias, stride, padding, output_padding, groups, dilation)
+    return conv(g, x, weight, bias, stride, padding, dilation, groups)
+
+
+@lowers(aten.conv_tbc.default, promotion=PROMOTE)
+def conv_tbc(g: Builder, x: Tensor, weight: Tensor, bias: Tensor, padding: int) -> Tensor:
+    """`x` is [time, batch, channel], and `weight` is [kernel, in, out]."""
+    x = g.pad(x, {0: (padding, padding)})
+    columns = g.movedim(g.take(x, 0, Window(weight.shape[0]).taps(g, x.shape[0])), 0, 2)
+    return g.flatten(columns, 2) @ g.flatten(weight, 0, 1) + bias
+
+
+def _apply(
+    g: Builder,
+    op: str,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    windows: Sequence[Window],
+    groups: Dim,
+    shape: Sequence[Dim],
+    **extra: list[Dim],
+) -> Tensor:
+    if any(operand is not None and operand.dtype != x.dtype for operand in (weight, bias)):
+        raise UnsupportedError("a convolution's input, weight and bias must have one dtype")
+    kernel = weight.shape[2:]
+    attributes = {**onnx_attributes(windows), "group": groups, **extra}
+    if not any(isinstance(size, Sym) for size in kernel):
+        attributes["kernel_shape"] = kernel
+    # Complex numbers need an op that is bilinear, which it is only without the bias.
+    fused = [] if bias is None or x.is_complex else [bias]
+    (y,) = g.emit(op, [x, weight, *fused], attributes, [Like(x.dtype, [x.shape[0], *shape])])
+    return y if fused else products.with_bias(g, y, bias)

@@ -1,0 +1,1 @@
+"""Pooling: over fixed, adaptive and fractional windows."""

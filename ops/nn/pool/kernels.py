@@ -1,0 +1,60 @@
+"""ONNX's pooling ops, and PyTorch's windows in the form that they take."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from atenforge.ops import Builder, Dim, Like, Tensor, opmath
+from atenforge.ops.nn.conv.windows import Window, counts, onnx_attributes, per_axis, sliding
+from atenforge.ops.nn.pool.spans import Spans
+
+
+def pooling_windows(
+    sizes: Sequence[Dim],
+    kernel: list[int],
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    ceil_mode: bool,
+) -> list[Window]:
+    windows = sliding([int(k) for k in per_axis(kernel, len(sizes))], stride or kernel, dilation, padding)
+    return [_rounded_up(w, size) for w, size in zip(windows, sizes, strict=True)] if ceil_mode else windows
+
+
+def _rounded_up(window: Window, size: Dim) -> Window:
+    """`ceil_mode` as more padding at the end, since runtimes and opsets disagree about their own.
+
+    stride - 1 more elements round the count up, and fewer than a window's extent let none start in the padding.
+    """
+    window = dataclasses.replace(window, after=min(window.after + window.stride - 1, window.extent - 1))
+    if not isinstance(size, int):
+        return window
+    unused = (size + window.before + window.after - window.extent) % window.stride
+    return dataclasses.replace(window, after=max(window.after - unused, window.before))
+
+
+def clipped(g: Builder, window: Window, size: Dim) -> Spans:
+    """The part of each window that is not padding."""
+    first, step = window.starts(g, size), window.dilation
+    last = first + (window.extent - 1)
+    first = g.where(first < 0, first % step, first)
+    return Spans(first, g.where(last < size, last, (last - size) % step + (size - step)), window.kernel, step)
+
+
+def has_kernel(g: Builder, op: str, dtype: torch.dtype) -> bool:
+    return g.runs(op, opmath(dtype))
+
+
+def pool(g: Builder, op: str, x: Tensor, windows: Sequence[Window], *, indices: bool = False, **extra: Any) -> Tensor:
+    """The values of ONNX's `op` or, with `indices`, its second result. `x` may lack the batch axis."""
+    if x.rank == len(windows) + 1:
+        return g.squeeze(pool(g, op, g.unsqueeze(x, 0), windows, indices=indices, **extra), 0)
+    attributes = {"kernel_shape": [w.kernel for w in windows], **onnx_attributes(windows), **extra}
+    if all(w.dilation == 1 for w in windows):
+        del attributes["dilations"]
+    shape = [*x.shape[:2], *counts(x, windows)]
+    return g.emit(op, [x], attributes, [Like(x.dtype, shape), *[Like(torch.int64, shape)] * indices])[-1]
