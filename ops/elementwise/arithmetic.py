@@ -53,3 +53,29 @@ def abs_(g: Builder, x: Tensor) -> Tensor:
 @lowers(aten.reciprocal.default, promotion=INT_TO_FLOAT)
 def reciprocal(g: Builder, x: Tensor) -> Tensor:
     return 1 / x
+
+
+@lowers(aten.positive.default)
+def positive(g: Builder, x: Tensor) -> Tensor:
+    return x
+
+
+@lowers(aten.addcmul.default, promotion=PROMOTE)
+def addcmul(g: Builder, x: Tensor, a: Tensor, b: Tensor, value: Scalar = 1) -> Tensor:
+    return x + scaled(g, a, value) * b
+
+
+@lowers(aten.addcdiv.default, promotion=PROMOTE)
+def addcdiv(g: Builder, x: Tensor, a: Tensor, b: Tensor, value: Scalar = 1) -> Tensor:
+    return x + scaled(g, a, value) / b
+
+
+@lowers(aten.lerp.Scalar, aten.lerp.Tensor, promotion=PROMOTE)
+def lerp(g: Builder, start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
+    """Measured from the nearer end, so that weights of 0 and 1 give the ends exactly."""
+    near_start = abs(weight) < 0.5
+    if (certain := literal(near_start)) is not None:
+        origin = start if certain else end
+    else:
+        origin = g.where(near_start, start, end)
+    return origin + g.where(near_start, weight, weight - 1) * (end - start)

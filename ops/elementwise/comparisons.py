@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from atenforge.ops import NO_OPMATH, Builder, Tensor, aten, lowers
+import math
+
+import torch
+
+from atenforge.ops import NO_OPMATH, Builder, Tensor, aten, lowers, opmath, same
 
 
 @lowers(aten.eq.Tensor, aten.eq.Scalar, promotion=NO_OPMATH)
@@ -48,3 +52,32 @@ def isinf(g: Builder, x: Tensor) -> Tensor:
 @lowers(aten.isfinite.default)
 def isfinite(g: Builder, x: Tensor) -> Tensor:
     return g.isfinite(x)
+
+
+@lowers(aten.isposinf.default)
+def isposinf(g: Builder, x: Tensor) -> Tensor:
+    return g.full(x.shape, False, torch.bool) if x.is_integral else x == math.inf
+
+
+@lowers(aten.isneginf.default)
+def isneginf(g: Builder, x: Tensor) -> Tensor:
+    return g.full(x.shape, False, torch.bool) if x.is_integral else x == -math.inf
+
+
+@lowers(aten.isreal.default)
+def isreal(g: Builder, x: Tensor) -> Tensor:
+    return x.imag == 0 if x.is_complex else g.full(x.shape, True, torch.bool)
+
+
+@lowers(aten.isclose.default)
+def isclose(
+    g: Builder, x: Tensor, y: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    equal = (x == y) | (g.isnan(x) & g.isnan(y)) if equal_nan else x == y
+    if same(rtol, 0) and same(atol, 0):
+        return equal
+    if x.is_integral:
+        x, y = x.to(torch.get_default_dtype()), y.to(torch.get_default_dtype())
+    error = abs(x - y)
+    allowed = abs((y.to(opmath(y.dtype)) * rtol).to(y.dtype)) + atol
+    return equal | (g.isfinite(error) & (error <= allowed))

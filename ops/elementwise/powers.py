@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from atenforge.ops import INT_TO_FLOAT, PROMOTE, Builder, Tensor, aten, lowers
+from atenforge.ops import INT_TO_FLOAT, PROMOTE, Builder, Scalar, Tensor, aten, lowers, result_type
 from atenforge.ops.elementwise.numerics import literal
 
 
@@ -43,6 +43,23 @@ def pow_scalar(g: Builder, x: Tensor, exponent: Tensor) -> Tensor:
     if x.is_complex and value in (2, 3):
         return _repeated_product(x, 2 if value == 2 else 3)
     return pow_(g, x, exponent)
+
+
+@lowers(aten.square.default)
+def square(g: Builder, x: Tensor) -> Tensor:
+    return pow_scalar(g, x, g.tensor(2))
+
+
+@lowers(aten.float_power.Tensor_Tensor, aten.float_power.Tensor_Scalar, aten.float_power.Scalar)
+def float_power(g: Builder, x: Tensor | Scalar, exponent: Tensor | Scalar) -> Tensor:
+    dtype = torch.promote_types(result_type(x, exponent), torch.float64)
+    power = pow_ if isinstance(exponent, Tensor) else pow_scalar
+    return power(g, g.tensor(x, dtype), g.tensor(exponent, dtype))
+
+
+@lowers(aten.hypot.default, promotion=PROMOTE)
+def hypot(g: Builder, x: Tensor, y: Tensor) -> Tensor:
+    return g.hypot(x, y)
 
 
 def _repeated_product(x: Tensor, count: int) -> Tensor:

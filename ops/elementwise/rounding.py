@@ -57,3 +57,8 @@ def fmod(g: Builder, x: Tensor, y: Tensor) -> Tensor:
 @lowers(aten.remainder.Tensor, aten.remainder.Scalar, aten.remainder.Scalar_Tensor, promotion=PROMOTE)
 def remainder(g: Builder, x: Tensor, y: Tensor) -> Tensor:
     return x % y
+
+
+@lowers(aten.frac.default, promotion=PROMOTE)
+def frac(g: Builder, x: Tensor) -> Tensor:
+    return x - trunc(g, x)

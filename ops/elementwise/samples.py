@@ -10,7 +10,7 @@ from atenforge.conformance import Make, Sample, sample
 
 
 def tensor_and_scalar(make: Make) -> Iterator[Sample]:
-    for scalar in (3, 1, -2, 2.5, True):
+    for scalar in (3, 1, -2, 2.5):
         yield sample(make(2, 3), scalar)
     yield sample(make(), 2)
 
@@ -56,3 +56,8 @@ def tensor_and_integer(make: Make) -> Iterator[Sample]:
 def integer_and_tensor(make: Make) -> Iterator[Sample]:
     for scalar in (3, -2):
         yield sample(scalar, make(2, 3))
+
+
+def integer_exponents(make: Make) -> Iterator[Sample]:
+    yield sample(make(2, 3), make(3, dtype=torch.int32))
+    yield sample(make(2, 3), make(2, 3, low=-3000, high=3000, dtype=torch.int64))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import torch
+
 from atenforge.ops import NO_OPMATH, Builder, Scalar, Tensor, Unpromoted, aten, lowers
 from atenforge.ops.elementwise.numerics import literal
 
@@ -34,3 +36,31 @@ def clamp(g: Builder, x: Tensor, low: Tensor | None = None, high: Tensor | None 
     if all(isinstance(bound, int | float) and not math.isnan(bound) for bound in (literal(low), literal(high))):
         return g.op.Clip(x, low, high)
     return g.clamp(x, low, high)
+
+
+@lowers(aten.fmax.default, promotion=NO_OPMATH)
+def fmax(g: Builder, x: Tensor, y: Tensor) -> Tensor:
+    return g.maximum(_unless_nan(g, x, y), _unless_nan(g, y, x))
+
+
+@lowers(aten.fmin.default, promotion=NO_OPMATH)
+def fmin(g: Builder, x: Tensor, y: Tensor) -> Tensor:
+    return g.minimum(_unless_nan(g, x, y), _unless_nan(g, y, x))
+
+
+@lowers(aten.nan_to_num.default)
+def nan_to_num(
+    g: Builder, x: Tensor, nan: float | None = None, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    if x.parts:
+        return g.complex(*(nan_to_num(g, part, nan, posinf, neginf) for part in x.parts))
+    if x.is_integral:
+        return x
+    largest = torch.finfo(x.dtype).max
+    result = _unless_nan(g, x, 0 if nan is None else nan)
+    result = g.where(x == math.inf, largest if posinf is None else posinf, result)
+    return g.where(x == -math.inf, -largest if neginf is None else neginf, result)
+
+
+def _unless_nan(g: Builder, x: Tensor, substitute: Tensor | Scalar) -> Tensor:
+    return x if x.is_integral else g.where(g.isnan(x), substitute, x)
