@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import torch
+
 from atenforge.conformance import OpCase
 from atenforge.ops.elementwise import (
     arithmetic,
@@ -18,6 +20,8 @@ from atenforge.ops.elementwise import (
     signs,
     trigonometry,
 )
+
+_MAGNIFIED = "PyTorch rounds the argument of an exponential to float32, and the exponential magnifies that"
 
 CASES = [
     OpCase("add", arithmetic.add),
@@ -60,8 +64,8 @@ CASES = [
     OpCase("nextafter", representation.nextafter),
     OpCase("sqrt", powers.sqrt),
     OpCase("rsqrt", powers.rsqrt),
-    OpCase("pow", powers.pow_),
-    OpCase("__rpow__", powers.pow_),
+    OpCase("pow", powers.pow_).judged_in_float64(dtypes=[torch.complex64], reason=_MAGNIFIED),
+    OpCase("__rpow__", powers.pow_).judged_in_float64(dtypes=[torch.complex64], reason=_MAGNIFIED),
     OpCase("square", powers.square),
     OpCase("float_power", powers.float_power),
     OpCase("hypot", powers.hypot),
@@ -75,7 +79,9 @@ CASES = [
     OpCase("logaddexp", exponentials.logaddexp),
     OpCase("logaddexp2", exponentials.logaddexp2),
     OpCase("sigmoid", exponentials.sigmoid),
-    OpCase("logit", exponentials.logit),
+    OpCase("logit", exponentials.logit).judged_in_float64(
+        reason="PyTorch rounds 1 - x and the quotient to half precision"
+    ),
     OpCase("xlogy", exponentials.xlogy),
     OpCase("special.xlog1py", exponentials.xlog1py),
     OpCase("sin", trigonometry.sin),
@@ -96,7 +102,7 @@ CASES = [
     OpCase("rad2deg", trigonometry.rad2deg),
     OpCase("erf", error_function.erf),
     OpCase("erfc", error_function.erfc),
-    OpCase("special.erfcx", error_function.erfcx),
+    OpCase("special.erfcx", error_function.erfcx).judged_in_float64(dtypes=[torch.float32], reason=_MAGNIFIED),
     OpCase("eq", comparisons.eq),
     OpCase("ne", comparisons.ne),
     OpCase("lt", comparisons.lt),

@@ -127,6 +127,7 @@ def atanh(g: Builder, z: Tensor) -> Tensor:
     # Beyond this the squares would overflow, and the result is +-i pi / 2 to the last digit.
     limit = math.sqrt(torch.finfo(z.real.dtype).max) / 4
     a, b = g.minimum(abs(z.real), limit), g.minimum(abs(z.imag), limit)
+    a = g.where(g.isinf(z.imag), 0, a)
     real = g.log1p(4 * a / ((1 - a) * (1 - a) + b * b)) / 4
     imag = atan2(g, 2 * b, (1 - a) * (1 + a) - b * b) / 2
     return g.complex(with_sign_of(g, real, z.real), with_sign_of(g, imag, z.imag))

@@ -92,6 +92,7 @@ CASES = [
     OpCase("clamp.Scalar", selection.clamp, samples=samples.bounds, op=torch.clamp, dtypes=_REAL),
     OpCase("clip", selection.clamp, samples=samples.bounds, op=torch.clip, dtypes=_REAL),
     OpCase("_neg_view", arithmetic.neg, opinfo="neg", op=aten._neg_view.default),
+    OpCase("aten.conj", complex_parts.conj, opinfo="real", op=aten.conj.default),
     OpCase("_conj", complex_parts.conj, opinfo="imag", op=aten._conj.default),
     OpCase("_conj_physical", complex_parts.conj, opinfo="imag", op=aten._conj_physical.default),
 ]

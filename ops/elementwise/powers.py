@@ -47,7 +47,7 @@ def pow_scalar(g: Builder, x: Tensor, exponent: Tensor) -> Tensor:
 
 @lowers(aten.square.default)
 def square(g: Builder, x: Tensor) -> Tensor:
-    return pow_scalar(g, x, g.tensor(2))
+    return pow_scalar(g, x, g.tensor(2, result_type(x, 2)))
 
 
 @lowers(aten.float_power.Tensor_Tensor, aten.float_power.Tensor_Scalar, aten.float_power.Scalar)

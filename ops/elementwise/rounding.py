@@ -2,7 +2,21 @@
 
 from __future__ import annotations
 
-from atenforge.ops import PROMOTE, Builder, Tensor, UnsupportedError, aten, lowers
+from collections.abc import Callable
+
+from atenforge.ops import (
+    PROMOTE,
+    Builder,
+    Scalar,
+    Tensor,
+    UnsupportedError,
+    aten,
+    is_integral,
+    lowers,
+    opmath,
+    result_type,
+    same,
+)
 from atenforge.ops.elementwise.arithmetic import div
 
 
@@ -36,14 +50,21 @@ def floor_divide(g: Builder, x: Tensor, y: Tensor) -> Tensor:
     return x // y
 
 
-@lowers(promotion=PROMOTE)
-def trunc_divide(g: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return g.op.Div(x, y) if x.is_integral else trunc(g, x / y)
+def trunc_divide(g: Builder, x: Tensor, y: Tensor | Scalar) -> Tensor:
+    dtype = result_type(x, y)
+    if is_integral(dtype):
+        return g.op.Div(x.to(dtype), g.tensor(y, dtype))
+    wide = opmath(dtype)
+    if not isinstance(y, Tensor) or same(y.numel, 1):
+        return trunc(g, x.to(dtype).to(wide) / g.tensor(y, wide)).to(dtype)
+    # Unless the divisor is a single number, PyTorch rounds the quotient to half precision before it truncates.
+    quotient = x.to(dtype).to(wide) / y.to(dtype).to(wide)
+    return trunc(g, quotient.to(dtype).to(wide)).to(dtype)
 
 
 @lowers(aten.div.Tensor_mode, aten.div.Scalar_mode)
 def div_with_mode(g: Builder, x: Tensor, y: Tensor, rounding_mode: str | None = None) -> Tensor:
-    divisions = {None: div, "floor": floor_divide, "trunc": trunc_divide}
+    divisions: dict[str | None, Callable[..., Tensor]] = {None: div, "floor": floor_divide, "trunc": trunc_divide}
     if rounding_mode not in divisions:
         raise UnsupportedError(f"unknown rounding mode {rounding_mode!r}")
     return divisions[rounding_mode](g, x, y)
