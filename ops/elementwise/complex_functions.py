@@ -53,7 +53,7 @@ def sqrt(g: Builder, z: Tensor) -> Tensor:
 @expands("Pow", COMPLEX)
 def power(g: Builder, z: Tensor, exponent: Tensor) -> Tensor:
     """In complex128, because the exponential magnifies the rounding of its argument."""
-    wide = g.exp(exponent.to(torch.complex128) * g.log(z.to(torch.complex128)))
+    wide = g.exp(_unbounded_product(g, exponent.to(torch.complex128), g.log(z.to(torch.complex128))))
     return g.where(exponent == 0, 1, wide.to(z.dtype))
 
 
@@ -147,3 +147,18 @@ def _product(g: Builder, a: Tensor, b: Tensor) -> Tensor:
     """a b, where zero times anything is zero: a function that is real on the real axis stays so when it overflows."""
     product = a * b
     return g.where(g.isnan(product) & ((a == 0) | (b == 0)), 0, product)
+
+
+def _unbounded_product(g: Builder, z: Tensor, w: Tensor) -> Tensor:
+    """z w, where an infinite factor gives an infinite product even if the plain formula has only NaNs (C99, G.5.1)."""
+
+    def direction(factor: Tensor) -> Tensor:
+        infinite = g.isinf(factor)
+        parts = (factor.real, factor.imag)
+        return g.complex(
+            *(g.where(g.isnan(x) | (infinite ^ g.isinf(x)), 0, g.where(infinite, g.op.Sign(x), x)) for x in parts)
+        )
+
+    product = z * w
+    lost = g.isnan(product.real) & g.isnan(product.imag) & (g.isinf(z) | g.isinf(w))
+    return g.where(lost, direction(z) * direction(w) * math.inf, product)
