@@ -54,7 +54,7 @@ def sqrt(g: Builder, z: Tensor) -> Tensor:
 def power(g: Builder, z: Tensor, exponent: Tensor) -> Tensor:
     """In complex128, because the exponential magnifies the rounding of its argument."""
     wide = g.exp(_unbounded_product(g, exponent.to(torch.complex128), g.log(z.to(torch.complex128))))
-    return g.where(exponent == 0, 1, wide.to(z.dtype))
+    return wide.to(z.dtype)
 
 
 @expands("Sinh", COMPLEX)

@@ -42,7 +42,8 @@ def pow_scalar(g: Builder, x: Tensor, exponent: Tensor) -> Tensor:
         return 1 / (x if value == -1 else x * x)
     if x.is_complex and value in (2, 3):
         return _repeated_product(x, 2 if value == 2 else 3)
-    return pow_(g, x, exponent)
+    power = pow_(g, x, exponent)
+    return g.where(exponent == 0, 1, power) if x.is_complex and value is None else power
 
 
 @lowers(aten.square.default)
