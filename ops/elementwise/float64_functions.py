@@ -1,4 +1,4 @@
-"""The elementary functions that ONNX Runtime has only in float32, to the full relative accuracy of float64."""
+"""The elementary functions that ONNX Runtime has only in float32, or only roughly, to the full relative accuracy of float64."""
 
 from __future__ import annotations
 
@@ -6,16 +6,41 @@ import math
 
 import torch
 
-from atenforge.ops import Builder, Tensor, expands
-from atenforge.ops.elementwise.numerics import with_sign_of
+from atenforge.ops import Builder, Like, Tensor, expands
+from atenforge.ops.elementwise.numerics import negated_where, with_sign_of
 
 _FLOAT64 = [torch.float64]
 # Beyond this, 1 + x rounds to x, and x^2 is still finite.
 _LARGE = 1e20
+# Below this, the runtime's Sin and Cos subtract a rounded multiple of pi, and lose every digit near their zeros.
+_ROUGHLY_REDUCED = 16.0
+# Pi in three pieces. The first two are short enough for their small multiples to be exact (Cody and Waite).
+_PI_HEAD = round(math.pi * 2**26) / 2**26
+_PI_PIECES = (_PI_HEAD, math.pi - _PI_HEAD, math.sin(math.pi))
+
+
+@expands("Sin", _FLOAT64, repair=True)
+def sin_near_zeros(g: Builder, x: Tensor) -> Tensor:
+    affected = (abs(x) > 1) & (abs(x) < _ROUGHLY_REDUCED)
+    return _sin_from_zero(g, x, g.where(affected, g.op.Round(x / math.pi), 0), 0.0)
+
+
+@expands("Cos", _FLOAT64, repair=True)
+def cos_near_zeros(g: Builder, x: Tensor) -> Tensor:
+    return g.where(abs(x) < _ROUGHLY_REDUCED, _sin_from_zero(g, x, g.op.Ceil(x / math.pi), 0.5), g.op.Cos(x))
+
+
+def _sin_from_zero(g: Builder, x: Tensor, half_turns: Tensor, phase: float) -> Tensor:
+    """sin(x + phase pi), from the distance between x and the zero at (half_turns - phase) pi."""
+    multiple = half_turns - phase if phase else half_turns
+    for piece in _PI_PIECES:
+        x = x - multiple * piece
+    (sine,) = g.append("Sin", [x], {}, [Like(x.dtype, x.shape)])
+    return negated_where(g, g.fmod(abs(half_turns), 2) == 1, sine)
 
 
 @expands("Cos", _FLOAT64)
-def cos(g: Builder, x: Tensor) -> Tensor:
+def cos_by_sin(g: Builder, x: Tensor) -> Tensor:
     """1 - 2 sin(x / 2)^2 cancels near the zeros, where sin(2x) / (2 sin x) does not. Halving and doubling are exact."""
     half_sine = g.op.Sin(x / 2)
     rough = 1 - 2 * half_sine * half_sine

@@ -30,4 +30,4 @@ def copysign(g: Builder, x: Tensor, y: Tensor) -> Tensor:
 
 @lowers(aten.heaviside.default, promotion=NO_OPMATH)
 def heaviside(g: Builder, x: Tensor, at_zero: Tensor) -> Tensor:
-    return g.where(x != 0, (x > 0).to(x.dtype), at_zero)
+    return g.where(x == 0, at_zero, (x > 0).to(x.dtype))
