@@ -67,7 +67,7 @@ def log10(g: Builder, x: Tensor) -> Tensor:
 
 
 def _logarithm(g: Builder, x: Tensor, base: float) -> Tensor:
-    """The nearest power of the base is divided out first. So floor(log2(8)) is 3, where log(8) / log(2) may fall short."""
+    """Divides out the nearest power of the base first, so that the logarithm of such a power is exactly whole."""
     estimate = g.log(x) / math.log(base)
     if x.is_complex:
         return estimate

@@ -1,4 +1,4 @@
-"""The elementary functions that ONNX Runtime has only in float32, or only roughly, to the full relative accuracy of float64."""
+"""The elementary functions that ONNX Runtime lacks in float64, or has only roughly, to full relative accuracy."""
 
 from __future__ import annotations
 

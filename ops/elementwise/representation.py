@@ -57,7 +57,7 @@ def split_float(g: Builder, x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def times_power_of_two(g: Builder, x: Tensor, exponent: Tensor) -> Tensor:
-    """x 2^exponent for whole exponents, in three steps: 2^exponent alone may be out of range where the product isn't."""
+    """x 2^exponent for whole exponents, in three steps: the power may be out of range where the product isn't."""
     limit = 2.5 * math.frexp(torch.finfo(x.dtype).max)[1]
     exponent = g.clamp(exponent, -limit, limit)
     third = g.op.Round(exponent / 3)
