@@ -73,6 +73,8 @@ def record(function: Callable[..., Any], sample: Sample) -> Recording:
         leaves = recorder.record(on_tensors(function, sample), [x.clone() for x in sample.tensors])
     except Exception as error:
         raise NotApplicableError(f"PyTorch rejects it: {first_line(error)}") from error
+    if any(leaf is NotImplemented for leaf in leaves):
+        raise NotApplicableError("PyTorch rejects it: the operator returns NotImplemented")
     expected = [torch.as_tensor(leaf).resolve_conj().resolve_neg() for leaf in leaves if leaf is not None]
     if not expected:
         raise NotApplicableError("it has no results")
