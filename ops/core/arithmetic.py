@@ -110,7 +110,8 @@ class Arithmetic(Movement):
     def expm1(self, x: Tensor) -> Tensor:
         """For real `x`. Near zero, the factor x / log(u) cancels the rounding of u = exp(x) (Kahan)."""
         u = self.exp(x)
-        return self.where(abs(x) > 0.5, u - 1, self.where(u != 1, (u - 1) * (x / self.log(u)), x))
+        # Not `u != 1`: the runtime would drop the Not and swap the branches, and so lose the sign of -0.0.
+        return self.where(abs(x) > 0.5, u - 1, self.where(abs(u - 1) > 0, (u - 1) * (x / self.log(u)), x))
 
     def hypot(self, a: Tensor, b: Tensor) -> Tensor:
         a, b = abs(a), abs(b)
