@@ -72,7 +72,9 @@ def _combine(higher: torch.dtype, lower: torch.dtype) -> torch.dtype:
 def promoted(body: Callable[..., Any], promotion: Promotion) -> Callable[..., Any]:
     @functools.cache
     def operand_slots() -> list[tuple[int, str]]:
-        hints = typing.get_type_hints(body, localns={"Sym": object, "Number": object}, include_extras=True)
+        # These aliases are strings, which `| None` can't be applied to.
+        aliases = dict.fromkeys(("Dim", "Number", "Scalar", "Sym"), object)
+        hints = typing.get_type_hints(body, localns=aliases, include_extras=True)
         names = list(inspect.signature(body).parameters)[1:]
         return [(position, name) for position, name in enumerate(names) if _is_operand(hints.get(name))]
 
