@@ -52,7 +52,7 @@ class Results:
             if exact is not None and exact.shape == want.shape:
                 exact = exact.to(wide)
                 nearer = torch.isclose(got, exact, rtol, atol) | ((got - exact).abs() <= (want - exact).abs())
-                good |= nearer & got.isfinite()
+                good |= (nearer & got.isfinite()) | (actual == exact.to(actual.dtype))
         else:
             good = actual == expected
         if not good.all():

@@ -83,7 +83,8 @@ def _other_sizes(
 ) -> Iterator[Recording]:
     changes = [{size: size + 3 for size in varying}] * (len(varying) > 1)
     changes += [{size: other} for size in varying for other in (size + 1, 1, 0)]
-    calls, ranks = recording.calls(), [x.ndim for x in recording.expected]
+    # No graph can change the rank or the dtype of a result with its sizes, as a few of PyTorch's ops do.
+    calls, types = recording.calls(), [(x.ndim, x.dtype) for x in recording.expected]
     generator = torch.Generator().manual_seed(0)
     for change in changes:
         sample: Sample | None = recording.sample.with_tensors(
@@ -96,7 +97,7 @@ def _other_sizes(
             other = record(function, sample)
         except NotApplicableError:
             continue
-        if other.calls() == calls and [x.ndim for x in other.expected] == ranks:
+        if other.calls() == calls and [(x.ndim, x.dtype) for x in other.expected] == types:
             yield other
 
 
