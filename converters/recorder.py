@@ -16,6 +16,7 @@ from atenforge.converters.torch_internals import (
     TorchDispatchMode,
     expression,
     pytree,
+    run_eagerly,
 )
 
 _QUERIES = (
@@ -63,7 +64,7 @@ class Recorder(TorchDispatchMode):
         if op.name().startswith(_QUERIES) and isinstance(args[0], FakeTensor):
             return op(*args, **kwargs)
         node = self.graph.call_function(op, self._argument(args), {k: self._argument(v) for k, v in kwargs.items()})
-        result = op(*args, **kwargs)
+        result = run_eagerly(op, args, kwargs)
         self._track(node, result)
         if isinstance(result, int | float | complex) and not op.name().startswith(_QUERIES):
             self.scalar_reads.append(node)

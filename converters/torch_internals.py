@@ -73,6 +73,14 @@ def composite(op: OpOverload) -> Callable[..., Any] | None:
     return functools.partial(op._op_dk, key) if defined else None
 
 
+def run_eagerly(op: OpOverload, args: Any, kwargs: Any) -> Any:
+    """Runs `op` from inside a dispatch mode. There the lazy conjugations and negations that a composite op makes on
+    its way would be ignored, because their dispatch keys are turned off."""
+    keys, turned_off = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
+    with turned_off(keys.Conjugate, False), turned_off(keys.Negative, False):
+        return op(*args, **kwargs)
+
+
 def decomposition(op: OpOverload) -> Callable[..., Any] | None:
     return decomposition_table.get(op)
 
