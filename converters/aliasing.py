@@ -11,7 +11,7 @@ import torch
 from atenforge.converters import schemas
 from atenforge.converters.torch_internals import OpOverload, example_size, pytree, schema, shares_memory
 from atenforge.converters.variables import Variable
-from atenforge.ops import Number, Sym, Tensor, UnsupportedError, axis
+from atenforge.ops import Number, Sym, Tensor, UnsupportedError, axis, known
 from atenforge.ops.core.inference import op_set
 
 # These return their argument, or a view of it, when they can, and a copy otherwise.
@@ -20,7 +20,8 @@ _MAY_ALIAS = op_set(
     einsum feature_alpha_dropout feature_dropout flatten meshgrid ravel reshape reshape_as resolve_conj resolve_neg
     sum_to_size to to_dense type_as"""
 )
-_UNDECLARED_VIEWS = op_set("_unsafe_view unsafe_chunk unsafe_split unsafe_split_with_sizes")
+_RESIZING = op_set("resize resize_as")
+_UNDECLARED_VIEWS = op_set("_unsafe_view unsafe_chunk unsafe_split unsafe_split_with_sizes") | _RESIZING
 _ORDER_KEEPING = op_set(
     """_unsafe_view alias alpha_dropout atleast_1d atleast_2d atleast_3d contiguous detach dropout feature_alpha_dropout
     feature_dropout flatten lift_fresh positive ravel reshape reshape_as resolve_conj resolve_neg squeeze to type_as
@@ -41,6 +42,11 @@ def aliased_parameter(op: OpOverload) -> str | None:
         if undeclared or (parameter.aliased and not parameter.written):
             return parameter.name
     return None
+
+
+def outgrows(op: OpOverload, source: Tensor, result: Tensor) -> bool:
+    """Whether a resize may need more memory than its argument has, so that the result is no view of it."""
+    return _name(op) in _RESIZING and not known(result.numel <= source.numel)
 
 
 def sharing_test(

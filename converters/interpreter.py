@@ -22,7 +22,10 @@ _WITHOUT_RESULT = op_set(
     aten::sym_constrain_range aten::sym_constrain_range_for_size profiler::_record_function_enter_new
     profiler::_record_function_exit"""
 )
-_READING_MEMORY = op_set("aten::as_strided aten::as_strided_ aten::as_strided_copy prims::as_strided")
+_READING_MEMORY = op_set(
+    """aten::as_strided aten::as_strided_ aten::as_strided_copy aten::as_strided_scatter aten::resize aten::resize_as
+    aten::sym_stride prims::as_strided prims::as_strided_scatter"""
+)
 
 
 def map_nested(function: Callable[[Any], Any], value: Any) -> Any:
@@ -56,8 +59,9 @@ class Interpreter:
             return subject
         values = {name: read(value) for name, value in bound.items()}
         if schema(op).name in _READING_MEMORY:
-            _require_plain_memory(next(iter(bound.values())), bound["storage_offset"])
+            _require_plain_memory(next(iter(bound.values())), bound.get("storage_offset"))
         self.g.mutations = {}
+        self.g.result_count = len(example) if isinstance(example, list | tuple) else None
         result = self.lower(op, values)
         mutations, self.g.mutations = self.g.mutations, {}
         for name, value in mutations.items():
@@ -69,7 +73,7 @@ class Interpreter:
             return [bound[name] for name in targets] if len(targets) > 1 else bound[targets[0]]
         if isinstance(result, list | tuple):
             examples = example if isinstance(example, list | tuple) else [None] * len(result)
-            return [self._variable(op, bound, values, x, examples[i], i) for i, x in enumerate(result)]
+            return [self._variable(op, bound, values, x, examples[i], i, len(result)) for i, x in enumerate(result)]
         return self._variable(op, bound, values, result, example, None)
 
     def lower(self, op: OpOverload, values: Mapping[str, Any]) -> Any:
@@ -103,6 +107,7 @@ class Interpreter:
         result: Any,
         example: Any,
         index: int | None,
+        count: int | None = None,
     ) -> Any:
         if not isinstance(result, Tensor):
             return wrap(result)
@@ -110,11 +115,12 @@ class Interpreter:
         source, position = bound[name] if name else None, index or 0
         if isinstance(source, list):
             source = source[position] if index is not None or len(source) == 1 else None
-        if name is None or not isinstance(source, Variable):
+        if name is None or not isinstance(source, Variable) or aliasing.outgrows(op, values[name], result):
             return Variable(result, example)
 
         def take(parent: Tensor) -> Tensor:
             argument = map_nested(lambda x: parent if x is source else read(x), bound[name])
+            self.g.result_count = count
             taken = self.lower(op, {**values, name: argument})
             return taken if index is None else taken[index]
 

@@ -20,6 +20,8 @@ class Builder(Arithmetic):
     def __init__(self, target: Target, *, legalized: bool = True) -> None:
         super().__init__(target, legalized=legalized)
         self.mutations: dict[str, Tensor] = {}
+        # How many tensors the program takes from the call being lowered, if that gives a list and the front end knows.
+        self.result_count: int | None = None
 
     def mutate(self, argument: str, value: Tensor) -> None:
         """Declares that the op overwrites the argument with this schema name, as batch norm does its statistics."""
