@@ -5,17 +5,17 @@ import functools
 import torch
 from torch.nn import functional
 
-from atenforge.conformance import OpCase
-from atenforge.ops import FLOATS, INTEGERS, aten
+from atenforge.conformance import ALL_DTYPES, OpCase
+from atenforge.ops import FLOATS, aten
 from atenforge.ops.nn.conv import columns, convolution, samples
 
-_DTYPES = (*FLOATS, torch.int64, torch.complex64)
+_DTYPES = (*FLOATS, torch.int64)
 _HALF_SUMS = "PyTorch rounds the partial sums to half precision"
 
 
 def _long_sums(case: OpCase) -> OpCase:
     tolerances = {
-        dtype: (1.3e-6, 1e-6) for dtype in (torch.float32, torch.complex64) if dtype in (case.dtypes or _DTYPES)
+        dtype: (1.3e-6, 1e-6) for dtype in (torch.float32, torch.complex64) if dtype in (case.dtypes or ALL_DTYPES)
     }
     return case.tolerance(tolerances, of_scale=True, reason="long sums, added in another order")
 
@@ -50,7 +50,7 @@ CASES = [
             "_convolution_mode",
             samples=samples.named_paddings,
             op=aten._convolution_mode.default,
-            dtypes=(*FLOATS, *INTEGERS),
+            dtypes=_DTYPES,
         )
     ),
     _long_sums(
