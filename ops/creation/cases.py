@@ -1,10 +1,33 @@
 from __future__ import annotations
 
-import torch
+from collections.abc import Collection
+from typing import Any
 
-from atenforge.conformance import OpCase
+import torch
+from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
+
+from atenforge.conformance import ALL_DTYPES, OpCase
+from atenforge.converters.recorder import Recorder
 from atenforge.ops import FLOATS, INTEGERS, aten
 from atenforge.ops.creation import filled, patterns, ranges, samples
+
+
+def _zero_tensor(*args: Any, **kwargs: Any) -> torch.Tensor:
+    """The clone has memory, which the lazy tensor of zeros lacks."""
+    return aten._efficientzerotensor.default(*args, **kwargs).clone()
+
+
+def _scripted_tensor(op: Any, value: complex, dtypes: Collection[torch.dtype]) -> OpCase:
+    """These ops belong to TorchScript and bypass the dispatcher, so the call is handed to the recorder directly."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not isinstance(recorder := _get_current_dispatch_mode(), Recorder):
+            return op(*args, **kwargs)
+        with _pop_mode_temporarily():
+            return recorder.__torch_dispatch__(op, (), args, kwargs)
+
+    return OpCase(str(op), filled.tensor, samples=samples.scalars(value), op=call, dtypes=dtypes)
+
 
 CASES = [
     OpCase("full", filled.full),
@@ -27,6 +50,19 @@ CASES = [
     OpCase("fill.Tensor", filled.full_like, samples=samples.fills, op=aten.fill.Tensor),
     OpCase("zero_", filled.zeros_like),
     OpCase("scalar_tensor", filled.scalar_tensor),
+    OpCase("_efficientzerotensor", filled.zeros, opinfo="zeros", op=_zero_tensor),
+    _scripted_tensor(aten.tensor.bool, True, ALL_DTYPES),
+    _scripted_tensor(aten.tensor.int, 7, ALL_DTYPES),
+    _scripted_tensor(aten.tensor.float, 2.7, ALL_DTYPES),
+    _scripted_tensor(aten.tensor.complex, 1 - 2.5j, [torch.complex64]),
+    OpCase(
+        "range",
+        ranges.inclusive_range,
+        samples=samples.inclusive_ranges,
+        op=aten.range.step,
+        dtypes=[*FLOATS, *INTEGERS],
+    ),
+    OpCase("_dim_arange", ranges.dim_arange, samples=samples.dims, op=aten._dim_arange.default),
     OpCase("arange", ranges.arange, ranges.arange_to),
     OpCase("arange.mixed", ranges.arange, samples=samples.ranges, op=torch.arange, dtypes=[*FLOATS, *INTEGERS]),
     OpCase("linspace", ranges.linspace).judged_in_float64(reason="PyTorch rounds the step to half precision"),

@@ -12,7 +12,7 @@ def full(g: Builder, shape: list[Dim], value: Scalar, dtype: torch.dtype | None)
     return g.full(shape, value, dtype or result_type(value))
 
 
-@lowers(aten.zeros.default, aten.empty.memory_format)
+@lowers(aten.zeros.default, aten.empty.memory_format, aten._efficientzerotensor.default)
 def zeros(g: Builder, shape: list[Dim], dtype: torch.dtype | None) -> Tensor:
     return full(g, shape, 0.0, dtype)
 
@@ -62,3 +62,9 @@ def ones_like(g: Builder, x: Tensor, dtype: torch.dtype | None) -> Tensor:
 @lowers(aten.scalar_tensor.default)
 def scalar_tensor(g: Builder, value: Scalar, dtype: torch.dtype | None) -> Tensor:
     return g.tensor(value, dtype or torch.get_default_dtype())
+
+
+@lowers(aten.tensor.bool, aten.tensor.int, aten.tensor.float, aten.tensor.complex)
+def tensor(g: Builder, value: Scalar, dtype: torch.dtype | None, requires_grad: bool) -> Tensor:
+    """TorchScript's `torch.tensor` of a scalar."""
+    return full(g, [], value, dtype)

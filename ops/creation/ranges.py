@@ -29,6 +29,11 @@ def arange_to(g: Builder, end: Scalar, dtype: torch.dtype | None) -> Tensor:
     return arange(g, 0, end, dtype=dtype)
 
 
+@lowers(aten._dim_arange.default)
+def dim_arange(g: Builder, x: Tensor, dim: int) -> Tensor:
+    return g.arange(x.shape[dim])
+
+
 @lowers(aten.arange.start, aten.arange.start_step)
 def arange(g: Builder, start: Scalar, end: Scalar, step: Scalar = 1, *, dtype: torch.dtype | None) -> Tensor:
     dtype = dtype or result_type(0, start, end, step)
@@ -38,7 +43,20 @@ def arange(g: Builder, start: Scalar, end: Scalar, step: Scalar = 1, *, dtype: t
     if dtype == torch.int64:  # Only for this dtype does PyTorch count with truncated bounds.
         return arange(g, *(g.size_from(g.tensor(x)) for x in (start, end, step)), dtype=dtype)
     count = _ceil(g, (end - start) / step)  # type: ignore[arg-type]
-    # For a result of integers, PyTorch truncates the start and the step rather than each element.
+    return _progression(g, start, step, count, dtype)
+
+
+@lowers(aten.range.step)
+def inclusive_range(g: Builder, start: Scalar, end: Scalar, step: Scalar, dtype: torch.dtype | None) -> Tensor:
+    dtype = dtype or torch.get_default_dtype()
+    first, last, stride = (
+        g.tensor(x, torch.int64 if is_integral(dtype) else torch.float64) for x in (start, end, step)
+    )
+    return _progression(g, start, step, g.size_from(g.op.Div(last - first, stride) + 1, low=0), dtype)
+
+
+def _progression(g: Builder, start: Scalar, step: Scalar, count: Dim, dtype: torch.dtype) -> Tensor:
+    """For a result of integers, PyTorch truncates the start and the step rather than each element."""
     exact = torch.int64 if is_integral(dtype) else torch.float64
     return (g.arange(count, exact) * g.tensor(step, exact) + g.tensor(start, exact)).to(dtype)
 

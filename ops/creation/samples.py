@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from atenforge.conformance import Make, Sample, sample
 
@@ -25,3 +25,17 @@ def ranges(make: Make) -> Iterator[Sample]:
         yield sample(1.5, 9.25, 2.5, dtype=dtype)
         yield sample(0, 7.5, 2, dtype=dtype)
     yield sample(2**53 + 1, 2**53 + 8, 3)
+
+
+def inclusive_ranges(make: Make) -> Iterator[Sample]:
+    for start, end, step in ((2, 8, 2), (9, 2, -3), (4, 4, 1), (1.5, 9, 2.5)):
+        yield sample(start, end, step, dtype=make.dtype)
+
+
+def dims(make: Make) -> Iterator[Sample]:
+    for dim in (0, 1, -1):
+        yield sample(make(2, 0, 3), dim)
+
+
+def scalars(value: complex) -> Callable[[Make], Iterator[Sample]]:
+    return lambda make: iter([sample(value), sample(value, dtype=make.dtype)])

@@ -43,6 +43,7 @@ CASES = [
     OpCase("scatter_reduce.nan", samples=samples.scatters_of_nan, op=torch.scatter_reduce, dtypes=FLOATS),
     OpCase("take", elements.take),
     _accumulating(OpCase("put", elements.put)),
+    OpCase("unravel_index"),
     OpCase("nonzero", masks.nonzero, masks.nonzero_by_dim),
     OpCase("argwhere", masks.nonzero),
     OpCase("where.condition", masks.nonzero_by_dim, opinfo="argwhere", op=torch.where),

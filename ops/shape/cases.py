@@ -1,98 +1,107 @@
+"""Views, copies and casts."""
+
 from __future__ import annotations
 
 import torch
 
-from atenforge.conformance import OpCase, Sample
+from atenforge.conformance import OpCase, Results
 from atenforge.ops import aten
-from atenforge.ops.shape import copies, diagonals, joining, rearranging, samples, sizes, views
+from atenforge.ops.shape import bits, copies, samples, sizes, strides, views
 
-_COUNT = "the number of results depends on the size"
-_INDICES = (torch.int32, torch.int64)
-
-
-def _if_output_size_holds(sample: Sample) -> Sample | None:
-    return None if "output_size" in sample.kwargs and not sample.input.numel() else sample
+_CASTS = "bfloat16 bool byte cdouble cfloat chalf char double float half int long short"
 
 
-def _unless_empty(sample: Sample) -> Sample | None:
-    """The CPU kernel returns an empty input as it is, against the shape that torch.export gives the result."""
-    return sample if sample.input.numel() else None
+def _same_where_initialized(results: Results) -> None:
+    count = results.sample.input.numel()
+    results.assert_close(results.actual[0].flatten()[:count], results.expected[0].flatten()[:count])
+
+
+def _identical(results: Results) -> None:
+    """To the bit, but that one NaN is as good as another."""
+    for part in (torch.real, torch.imag) if results.expected[0].is_complex() else (torch.real,):
+        actual, expected = part(results.actual[0]), part(results.expected[0])
+        torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+        assert ((actual.signbit() == expected.signbit()) | expected.isnan()).all(), "the sign of a zero differs"
 
 
 CASES = [
     OpCase("view", views.reshape),
+    OpCase("view_copy", views.reshape),
     OpCase("reshape", views.reshape),
     OpCase("_unsafe_view", views.reshape, opinfo="view", op=aten._unsafe_view.default),
+    OpCase("_reshape_copy", views.reshape, opinfo="view", op=aten._reshape_copy.default),
     OpCase("view_as", views.reshape_as),
     OpCase("reshape_as", views.reshape_as),
+    OpCase("view.dtype", bits.view_dtype, samples=samples.bit_patterns, op=aten.view.dtype, comparison=_identical),
     OpCase("flatten", views.flatten),
+    OpCase("ravel", views.flatten),
     OpCase("unflatten", views.unflatten),
     OpCase("unsqueeze", views.unsqueeze),
+    OpCase("unsqueeze_copy", views.unsqueeze),
+    OpCase("atleast_1d", views.atleast_1d, views.each_atleast_1d),
+    OpCase("atleast_2d", views.atleast_2d, views.each_atleast_2d),
+    OpCase("atleast_3d", views.atleast_3d, views.each_atleast_3d),
     OpCase("squeeze", views.squeeze),
+    OpCase("squeeze_copy", views.squeeze),
     OpCase("expand", views.expand),
+    OpCase("expand_copy", views.expand),
     OpCase("broadcast_to", views.expand),
     OpCase("expand_as", views.expand_as),
     OpCase("permute", views.permute),
+    OpCase("permute_copy", views.permute),
+    OpCase("movedim", views.movedim),
+    OpCase("moveaxis", views.movedim, opinfo="movedim", op=torch.moveaxis, dtypes=[torch.float32]),
+    OpCase("movedim.int", views.movedim, opinfo="transpose", op=torch.movedim, dtypes=[torch.float32]),
+    OpCase("moveaxis.int", views.movedim, opinfo="transpose", op=torch.moveaxis, dtypes=[torch.float32]),
     OpCase("transpose", views.transpose),
+    OpCase("transpose_copy", views.transpose),
+    OpCase("swapaxes", views.transpose, opinfo="transpose", op=torch.swapaxes, dtypes=[torch.float32]),
+    OpCase("swapdims", views.transpose, opinfo="transpose", op=torch.swapdims, dtypes=[torch.float32]),
+    OpCase("mT", views.transpose),
+    OpCase("mH", views.adjoint),
+    OpCase("H", views.adjoint),
+    OpCase("adjoint", views.adjoint, opinfo="mH", op=torch.adjoint, dtypes=[torch.complex64]),
     OpCase("t", views.reverse_dims),
+    OpCase("t_copy", views.reverse_dims),
     OpCase("T", views.reverse_dims),
     OpCase("select", views.select),
     OpCase("slice", views.slice_),
     OpCase("narrow", views.narrow),
+    OpCase("narrow_copy", views.narrow),
+    OpCase("as_strided", strides.as_strided),
+    OpCase("as_strided_copy", strides.as_strided),
+    OpCase("as_strided_scatter", strides.as_strided_scatter),
+    OpCase("unfold", strides.unfold),
+    OpCase("unfold_copy", strides.unfold),
+    OpCase("resize_", strides.resize, comparison=_same_where_initialized),
+    OpCase("resize_as_", strides.resize_as, comparison=_same_where_initialized),
+    OpCase("resize", samples=samples.resizes, op=aten.resize.default, comparison=_same_where_initialized),
+    OpCase("sym_stride", strides.stride, samples=samples.dims, op=aten.sym_stride.int, dtypes=[torch.float32]),
     OpCase("clone", copies.identity),
+    OpCase("alias_copy", copies.identity),
+    *(OpCase(name) for name in ("contiguous", "resolve_conj", "resolve_neg")),
     *(
-        OpCase(str(op), copies.identity, opinfo="t", op=op)
-        for op in (aten.alias.default, aten.contiguous.default, aten.detach.default, aten.lift_fresh.default)
+        OpCase(str(op), copies.identity, opinfo="t", op=op, dtypes=[torch.float32, torch.complex64])
+        for op in (
+            aten.alias.default,
+            aten.contiguous.default,
+            aten.detach.default,
+            aten.lift_fresh.default,
+            aten.resolve_conj.default,
+            aten.resolve_neg.default,
+        )
     ),
-    OpCase("aten.resolve_conj", copies.identity, opinfo="t", op=aten.resolve_conj.default),
-    OpCase("aten.resolve_neg", copies.identity, opinfo="t", op=aten.resolve_neg.default),
+    OpCase("to", copies.to),
+    *(OpCase(name, copies.to) for name in _CASTS.split()),
     OpCase("to.other", copies.type_as, samples=samples.pairs_of_dtypes, op=aten.to.other),
     OpCase("to.dtype_layout", copies.to, samples=samples.casts, op=aten.to.dtype_layout),
     OpCase("_to_copy", copies.to, samples=samples.casts, op=aten._to_copy.default),
+    OpCase("type_as", copies.type_as, samples=samples.pairs_of_dtypes, op=aten.type_as.default),
+    OpCase("copy", copies.copy, samples=samples.copies, op=aten.copy.default),
     OpCase("sym_size", sizes.size, samples=samples.dims, op=aten.sym_size.int),
     OpCase("sym_numel", sizes.numel, opinfo="t", op=aten.sym_numel.default),
-    OpCase("_local_scalar_dense", sizes.item, opinfo="item", op=aten._local_scalar_dense.default),
-    OpCase("movedim"),
-    OpCase("hstack"),
-    OpCase("ravel"),
-    OpCase("atleast_2d"),
-    OpCase("t_copy", views.reverse_dims),
-    OpCase("chunk", joining.chunk, fixed_dims=_COUNT),
-    OpCase("unsafe_chunk", joining.chunk, fixed_dims=_COUNT),
-    OpCase("type_as", copies.type_as, samples=samples.pairs_of_dtypes, op=aten.type_as.default),
-    OpCase("to", copies.to),
-    OpCase("copy", copies.copy, samples=samples.copies, op=aten.copy.default),
+    OpCase("_shape_as_tensor", sizes.shape_as_tensor, opinfo="t", op=aten._shape_as_tensor.default),
     OpCase("item", sizes.item),
-    OpCase("cat", joining.cat),
-    OpCase("stack", joining.stack),
-    OpCase("split", joining.split, joining.split_with_sizes, fixed_dims=_COUNT),
-    OpCase("split_with_sizes", joining.split_with_sizes),
-    OpCase("unbind", joining.unbind, fixed_dims=_COUNT),
-    OpCase("diff", joining.diff).judged_in_float64(reason="PyTorch rounds each order of differences to half precision"),
-    OpCase("repeat", rearranging.repeat),
-    OpCase("tile", rearranging.repeat),
-    OpCase("repeat_interleave", rearranging.repeat_interleave, resize=_if_output_size_holds),
-    OpCase(
-        "repeat_interleave.Tensor",
-        samples=samples.repeats,
-        op=torch.repeat_interleave,
-        dtypes=_INDICES,
-        resize=_if_output_size_holds,
-    ),
-    *(OpCase(n, getattr(rearranging, n)) for n in ("flip", "fliplr", "flipud", "rot90", "roll")),
-    OpCase("fft.fftshift", rearranging.fftshift),
-    OpCase("fft.ifftshift", rearranging.ifftshift),
-    OpCase("nn.functional.pixel_shuffle", rearranging.pixel_shuffle),
-    OpCase("nn.functional.pixel_unshuffle", rearranging.pixel_unshuffle, resize=_unless_empty),
-    OpCase("nn.functional.channel_shuffle", rearranging.channel_shuffle),
-    OpCase("native_channel_shuffle", opinfo="nn.functional.channel_shuffle", op=torch.native_channel_shuffle),
-    OpCase("tril", diagonals.tril),
-    OpCase("triu", diagonals.triu),
-    OpCase("diagonal", diagonals.diagonal),
-    OpCase("linalg.diagonal", diagonals.diagonal),
-    OpCase("diagonal_scatter", diagonals.diagonal_scatter),
-    OpCase("diag_embed", diagonals.diag_embed),
-    OpCase("diag", diagonals.diag),
-    OpCase("diagflat", diagonals.diagflat),
-    OpCase("block_diag", diagonals.block_diag),
+    OpCase("_local_scalar_dense", sizes.item, opinfo="item", op=aten._local_scalar_dense.default),
+    OpCase("is_nonzero", sizes.is_nonzero, samples=samples.single_elements, op=aten.is_nonzero.default),
 ]

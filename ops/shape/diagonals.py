@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from atenforge.ops import NO_OPMATH, Builder, Dim, Tensor, aten, axis, lowers
+import functools
+import operator
+
+from atenforge.ops import NO_OPMATH, Builder, Dim, Scalar, Tensor, aten, axis, lowers
 
 
 @lowers(aten.tril.default)
@@ -47,6 +50,15 @@ def diagonal(g: Builder, x: Tensor, offset: int, dim1: int, dim2: int) -> Tensor
 def diagonal_scatter(g: Builder, x: Tensor, source: Tensor, offset: int, dim1: int, dim2: int) -> Tensor:
     order = _matrices_last(x.rank, dim1, dim2)
     return _restored(_with_diagonal(g, g.permute(x, order), source.to(x.dtype), offset), order)
+
+
+@lowers(aten.fill_diagonal_.default)
+def fill_diagonal(g: Builder, x: Tensor, value: Scalar, wrap: bool) -> Tensor:
+    """With `wrap`, the diagonal of a tall matrix starts again after a gap of one row."""
+    first, *others = (g.positions(x, dim) for dim in range(x.rank))
+    first = first % (x.shape[1] + 1) if wrap and x.rank == 2 else first
+    on_diagonal = functools.reduce(operator.and_, (first == other for other in others))
+    return g.where(on_diagonal, g.tensor(value, x.dtype), x)
 
 
 @lowers(aten.diag_embed.default)

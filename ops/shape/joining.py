@@ -1,13 +1,14 @@
-"""Joins and splits."""
+"""Ops that make one tensor of several."""
 
 from __future__ import annotations
 
 import torch
 
-from atenforge.ops import NO_OPMATH, Builder, Dim, Tensor, aten, lowers, same, same_shape
+from atenforge.ops import NO_OPMATH, Builder, Tensor, aten, axis, lowers, same_shape
+from atenforge.ops.shape.views import atleast_1d, atleast_2d, atleast_3d
 
 
-@lowers(aten.cat.default, promotion=NO_OPMATH)
+@lowers(aten.cat.default, aten.concat.default, aten.concatenate.default, promotion=NO_OPMATH)
 def cat(g: Builder, tensors: list[Tensor], dim: int) -> Tensor:
     # PyTorch ignores tensors of shape [0], whatever the rank of the others.
     tensors = [x for x in tensors if not same_shape(x.shape, [0])] or tensors[:1]
@@ -21,31 +22,36 @@ def stack(g: Builder, tensors: list[Tensor], dim: int) -> Tensor:
     return g.stack(tensors, dim)
 
 
-@lowers(aten.split_with_sizes.default)
-def split_with_sizes(g: Builder, x: Tensor, sizes: list[Dim], dim: int) -> list[Tensor]:
-    return g.split(x, dim, sizes)
+@lowers(aten.hstack.default)
+def hstack(g: Builder, tensors: list[Tensor]) -> Tensor:
+    return cat(g, [atleast_1d(g, x) for x in tensors], int(tensors[0].rank > 1))
 
 
-@lowers(aten.split.Tensor)
-def split(g: Builder, x: Tensor, size: Dim, dim: int) -> list[Tensor]:
-    total = x.shape[dim]
-    if same(total, 0):
-        return [x]
-    whole = int((total - 1) // size if not same(total % size, 0) else total // size - 1)
-    return g.split(x, dim, [*[size] * whole, total - whole * size])
+@lowers(aten.vstack.default, aten.row_stack.default)
+def vstack(g: Builder, tensors: list[Tensor]) -> Tensor:
+    return cat(g, [atleast_2d(g, x) for x in tensors], 0)
 
 
-@lowers(aten.unbind.int)
-def unbind(g: Builder, x: Tensor, dim: int) -> list[Tensor]:
-    return [g.select(x, dim, index) for index in range(x.shape[dim])]
+@lowers(aten.dstack.default)
+def dstack(g: Builder, tensors: list[Tensor]) -> Tensor:
+    return cat(g, [atleast_3d(g, x) for x in tensors], 2)
 
 
-@lowers(aten.chunk.default, aten.unsafe_chunk.default)
-def chunk(g: Builder, x: Tensor, chunks: int, dim: int) -> list[Tensor]:
-    total = x.shape[dim]
-    if same(total % chunks, 0):
-        return g.split(x, dim, [total // chunks] * chunks)
-    return split(g, x, (total + chunks - 1) // chunks, dim)
+@lowers(aten.column_stack.default)
+def column_stack(g: Builder, tensors: list[Tensor]) -> Tensor:
+    return cat(g, [g.unsqueeze(x, *range(x.rank, 2)) for x in tensors], 1)
+
+
+@lowers(aten._chunk_cat.default)
+def chunk_cat(g: Builder, tensors: list[Tensor], dim: int, chunks: int) -> Tensor:
+    """Pads each tensor to a whole number of chunks along `dim`, and joins the chunks flattened."""
+    dim = axis(dim, tensors[0].rank)
+    rows = []
+    for x in tensors:
+        length = (x.shape[dim] + chunks - 1) // chunks
+        padded = g.pad(x, {dim: (0, length * chunks - x.shape[dim])})
+        rows.append(g.flatten(g.unflatten(padded, dim, [chunks, length]), dim + 1))
+    return g.cat(rows, dim + 1)
 
 
 @lowers(aten.diff.default)

@@ -1,6 +1,8 @@
-"""Ops that give Python scalars."""
+"""Ops that give sizes and Python scalars."""
 
 from __future__ import annotations
+
+import torch
 
 from atenforge.ops import Builder, Dim, Scalar, Tensor, aten, lowers
 
@@ -18,3 +20,13 @@ def numel(g: Builder, x: Tensor) -> Dim:
 @lowers(aten.item.default, aten._local_scalar_dense.default)
 def item(g: Builder, x: Tensor) -> Scalar:
     return g.item(x)
+
+
+@lowers(aten.is_nonzero.default)
+def is_nonzero(g: Builder, x: Tensor) -> Scalar:
+    return g.item(x.to(torch.bool))
+
+
+@lowers(aten._shape_as_tensor.default)
+def shape_as_tensor(g: Builder, x: Tensor) -> Tensor:
+    return g.vector(x.shape)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from atenforge.ops import Builder, Dim, Tensor, aten, axes, axis, lowers, same
 
 
-@lowers(aten.view.default, aten.reshape.default, aten._unsafe_view.default)
+@lowers(aten.view.default, aten.reshape.default, aten._unsafe_view.default, aten._reshape_copy.default)
 def reshape(g: Builder, x: Tensor, shape: list[Dim]) -> Tensor:
     return g.reshape(x, shape)
 
@@ -15,8 +15,8 @@ def reshape_as(g: Builder, x: Tensor, other: Tensor) -> Tensor:
     return g.reshape(x, other.shape)
 
 
-@lowers(aten.flatten.using_ints)
-def flatten(g: Builder, x: Tensor, start: int, end: int) -> Tensor:
+@lowers(aten.flatten.using_ints, aten.ravel.default)
+def flatten(g: Builder, x: Tensor, start: int = 0, end: int = -1) -> Tensor:
     return g.flatten(x, start, end)
 
 
@@ -28,6 +28,36 @@ def unflatten(g: Builder, x: Tensor, dim: int, sizes: list[Dim]) -> Tensor:
 @lowers(aten.unsqueeze.default)
 def unsqueeze(g: Builder, x: Tensor, dim: int) -> Tensor:
     return g.unsqueeze(x, dim)
+
+
+@lowers(aten.atleast_1d.default)
+def atleast_1d(g: Builder, x: Tensor) -> Tensor:
+    return g.unsqueeze(x, *range(1 - x.rank))
+
+
+@lowers(aten.atleast_2d.default)
+def atleast_2d(g: Builder, x: Tensor) -> Tensor:
+    return g.unsqueeze(x, *range(2 - x.rank))
+
+
+@lowers(aten.atleast_3d.default)
+def atleast_3d(g: Builder, x: Tensor) -> Tensor:
+    return x if x.rank > 2 else g.unsqueeze(atleast_2d(g, x), 2)
+
+
+@lowers(aten.atleast_1d.Sequence)
+def each_atleast_1d(g: Builder, tensors: list[Tensor]) -> list[Tensor]:
+    return [atleast_1d(g, x) for x in tensors]
+
+
+@lowers(aten.atleast_2d.Sequence)
+def each_atleast_2d(g: Builder, tensors: list[Tensor]) -> list[Tensor]:
+    return [atleast_2d(g, x) for x in tensors]
+
+
+@lowers(aten.atleast_3d.Sequence)
+def each_atleast_3d(g: Builder, tensors: list[Tensor]) -> list[Tensor]:
+    return [atleast_3d(g, x) for x in tensors]
 
 
 @lowers(aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims)
@@ -56,9 +86,24 @@ def permute(g: Builder, x: Tensor, order: list[int]) -> Tensor:
     return g.permute(x, order)
 
 
-@lowers(aten.transpose.int)
-def transpose(g: Builder, x: Tensor, a: int, b: int) -> Tensor:
-    return g.transpose(x, a, b)
+@lowers(aten.movedim.int, aten.movedim.intlist, aten.moveaxis.int, aten.moveaxis.intlist)
+def movedim(g: Builder, x: Tensor, sources: int | list[int], destinations: int | list[int]) -> Tensor:
+    sources, destinations = (
+        [axis(dim, x.rank) for dim in (dims if isinstance(dims, list) else [dims])] for dims in (sources, destinations)
+    )
+    moved = dict(zip(destinations, sources, strict=True))
+    others = (dim for dim in range(x.rank) if dim not in sources)
+    return g.permute(x, [moved[dim] if dim in moved else next(others) for dim in range(x.rank)])
+
+
+@lowers(aten.transpose.int, aten.swapaxes.default, aten.swapdims.default, aten.mT.default)
+def transpose(g: Builder, x: Tensor, a: int = -2, b: int = -1) -> Tensor:
+    return g.transpose(x, a, b) if x.rank else x
+
+
+@lowers(aten.adjoint.default, aten.mH.default, aten.matrix_H.default)
+def adjoint(g: Builder, x: Tensor) -> Tensor:
+    return transpose(g, x).conj()
 
 
 @lowers(aten.t.default, aten.numpy_T.default)
