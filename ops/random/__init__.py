@@ -1,0 +1,1 @@
+"""Random tensors. They have PyTorch's distributions, but the runtime seeds them, so not its values."""

@@ -1,0 +1,119 @@
+"""Distributions over whole numbers."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+
+from atenforge.ops import Builder, Dim, Like, Scalar, Tensor, aten, known, lowers, opmath, same
+from atenforge.ops.random import source
+
+
+@lowers(aten.randint.low, aten.randint.low_generator)
+def randint(g: Builder, low: Dim, high: Dim, shape: list[Dim], dtype: torch.dtype | None) -> Tensor:
+    return _integers(g, low, high - 1, shape, dtype or torch.int64)
+
+
+@lowers(aten.randint.default, aten.randint.generator)
+def randint_below(g: Builder, high: Dim, shape: list[Dim], dtype: torch.dtype | None) -> Tensor:
+    return randint(g, 0, high, shape, dtype)
+
+
+@lowers(aten.randint_like.low_dtype, "aten::randint_like.low_generator_dtype")
+def randint_like(g: Builder, x: Tensor, low: Dim, high: Dim, dtype: torch.dtype | None) -> Tensor:
+    return randint(g, low, high, list(x.shape), dtype or x.dtype)
+
+
+@lowers(
+    aten.randint_like.default,
+    aten.random.to,
+    "aten::randint_like.generator",
+    "aten::randint_like.Tensor",
+    "aten::randint_like.Tensor_generator",
+)
+def randint_like_below(g: Builder, x: Tensor, high: Dim | Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    return randint_like(g, x, 0, g.size_from(high) if isinstance(high, Tensor) else high, dtype)
+
+
+@lowers(aten.random.default, "aten::random.from")
+def random(g: Builder, x: Tensor, low: Dim = 0, high: Dim | None = None) -> Tensor:
+    """With no upper bound, up to where the dtype stops holding every integer."""
+    return _integers(g, low, _largest_count(x.dtype) if high is None else high - 1, list(x.shape), x.dtype)
+
+
+def _largest_count(dtype: torch.dtype) -> int:
+    if dtype.is_floating_point:
+        return 1 << source.significant_bits(dtype)
+    return 1 if dtype == torch.bool else torch.iinfo(dtype).max
+
+
+def _integers(g: Builder, first: Dim, last: Dim, shape: list[Dim], dtype: torch.dtype) -> Tensor:
+    """Uniform from `first` to `last`, both included. The span may exceed int64, so it is read as unsigned."""
+    start, end = g.tensor(first, torch.int64), g.tensor(last, torch.int64)
+    draw = source.bits(g, shape)
+    if not same(last - first, 2**64 - 1):
+        draw = g.op.Mod(draw, (end - start + 1).to(torch.uint64))
+    draw = (g.guard(start, first <= last, "the range of a random integer is empty") + draw.to(torch.int64)).to(dtype)
+    if not dtype.is_floating_point or (known(-_largest_count(dtype) <= first) and known(last <= _largest_count(dtype))):
+        return draw
+    rounded = draw.to(torch.float64).to(torch.int64)
+    return g.where((rounded < start) | (rounded > end), (start // 2 + end // 2).to(dtype), draw)
+
+
+@lowers(aten.randperm.default, aten.randperm.generator)
+def randperm(g: Builder, n: Dim, dtype: torch.dtype | None) -> Tensor:
+    return _leaders(g, source.uniform(g, [n], torch.float64), n).to(dtype)
+
+
+@lowers(aten.bernoulli.default)
+def bernoulli(g: Builder, p: Tensor) -> Tensor:
+    return bernoulli_like(g, p, p)
+
+
+@lowers(aten.bernoulli.p, aten.bernoulli.Tensor)
+def bernoulli_like(g: Builder, x: Tensor, p: Scalar | Tensor) -> Tensor:
+    dtype = opmath(p.dtype) if isinstance(p, Tensor) and p.is_floating else torch.float64
+    return (source.uniform(g, x.shape, dtype) < g.tensor(p, dtype)).to(x.dtype)
+
+
+@lowers(aten.geometric.default)
+def geometric(g: Builder, x: Tensor, p: Scalar) -> Tensor:
+    """The number of trials up to the first success."""
+    rate = -g.log1p(-g.tensor(p, torch.float64))
+    trials = g.op.Floor(source.standard_exponential(g, x.shape) / rate) + 1
+    return (trials.to(torch.int64) if x.is_integral else trials).to(x.dtype)
+
+
+@lowers(aten.multinomial.default)
+def multinomial(g: Builder, weights: Tensor, count: Dim, replacement: bool) -> Tensor:
+    weights = weights.to(torch.float64)
+    valid = g.all((weights >= 0) & (weights < math.inf)) & g.all(g.sum(weights, -1) > 0)
+    weights = g.guard(weights, valid, "multinomial needs finite weights, none negative and not all zero")
+    if replacement and not same(count, 1):
+        return _by_inversion(g, weights, count)
+    # The order of arrival in a race of exponential clocks (Efraimidis and Spirakis 2006).
+    return _leaders(g, weights / source.standard_exponential(g, weights.shape), count)
+
+
+def _by_inversion(g: Builder, weights: Tensor, count: Dim) -> Tensor:
+    """Bisects for the first running total beyond a uniform share of the whole."""
+    totals = g.cumsum(weights, -1)
+    shape = [*weights.shape[:-1], count]
+    targets = source.uniform(g, shape, torch.float64) * g.slice(totals, -1, -1)
+
+    def halve(_: Dim, first: Tensor, candidates: Tensor) -> list[Tensor]:
+        half = g.op.Div(candidates, 2)
+        passed = g.gather(totals, -1, first + (half - 1)) <= targets
+        return [g.where(passed, first + half, first), candidates - half]
+
+    state = [g.full(shape, 0, torch.int64), g.tensor(weights.shape[-1], torch.int64)]
+    return g.loop(halve, state, while_=lambda _, candidates: candidates > 1)[0]
+
+
+def _leaders(g: Builder, scores: Tensor, count: Dim) -> Tensor:
+    """The positions of the `count` highest scores along the last dim, highest first."""
+    shape = [*scores.shape[:-1], count]
+    if any(same(size, 0) for size in shape):
+        return g.full(shape, 0, torch.int64)
+    return g.op.TopK(scores, [count], out=[Like(scores.dtype, shape), Like(torch.int64, shape)])[1]
