@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+
 import torch
 
 from atenforge.ops import Builder, Like, Number, Scalar, Sym, Tensor, aten, lowers, opmath, same
+
+_TYPICAL_SIZE = 64
 
 
 def working_dtype(g: Builder, dtype: torch.dtype) -> torch.dtype:
@@ -61,3 +65,39 @@ def addmm(g: Builder, addend: Tensor, a: Tensor, b: Tensor, *, beta: Scalar, alp
         factors = {name: float(x) for name, x in (("alpha", alpha), ("beta", beta)) if x != 1}  # type: ignore[arg-type]
         return g.op.Gemm(a, b, addend, **factors, out=Like(working, [a.shape[0], b.shape[1]])).to(dtype)
     return blend(g, addend, a @ b, beta, alpha).to(dtype)
+
+
+@lowers(aten.addbmm.default)
+def addbmm(g: Builder, addend: Tensor, a: Tensor, b: Tensor, *, beta: Scalar, alpha: Scalar) -> Tensor:
+    """The sum of a batch of products is one product, with the batch laid along the inner axis."""
+    return addmm(g, addend, g.flatten(g.transpose(a, 0, 1), 1), g.flatten(b, 0, 1), beta=beta, alpha=alpha)
+
+
+@lowers(aten._int_mm.default)
+def int_mm(g: Builder, a: Tensor, b: Tensor) -> Tensor:
+    return a.to(torch.int32) @ b.to(torch.int32)
+
+
+@lowers(aten.linalg_multi_dot.default)
+def multi_dot(g: Builder, tensors: list[Tensor]) -> Tensor:
+    """In the cheapest order (Cormen et al., matrix-chain multiplication), guessing any size that is dynamic."""
+    first, last = tensors[0], tensors[-1]
+    extents = [*(first.shape[:-1] or [1]), *(x.shape[0] for x in tensors[1:]), *(last.shape[1:] or [1])]
+    sizes = [size if isinstance(size, int) else _TYPICAL_SIZE for size in extents]
+
+    @functools.cache
+    def cheapest(start: int, stop: int) -> tuple[int, int]:
+        """The cost of multiplying `tensors[start:stop]`, and where to split them."""
+        costs = (
+            (cheapest(start, cut)[0] + cheapest(cut, stop)[0] + sizes[start] * sizes[cut] * sizes[stop], cut)
+            for cut in range(start + 1, stop)
+        )
+        return min(costs, key=lambda option: option[0], default=(0, start))
+
+    def product(start: int, stop: int) -> Tensor:
+        if stop == start + 1:
+            return tensors[start].to(working_dtype(g, first.dtype))
+        cut = cheapest(start, stop)[1]
+        return product(start, cut) @ product(cut, stop)
+
+    return product(0, len(tensors)).to(first.dtype)
