@@ -2,11 +2,45 @@ from __future__ import annotations
 
 import torch
 
-from atenforge.conformance import OpCase
+from atenforge.conformance import OpCase, Sample
 from atenforge.ops import FLOATS, aten
-from atenforge.ops.reduction import extremes, moments, samples, scans, sums
+from atenforge.ops.reduction import (
+    calculus,
+    equality,
+    extremes,
+    hashing,
+    moments,
+    norms,
+    samples,
+    scans,
+    segments,
+    sums,
+)
 
+_FULL = (torch.float32, torch.float64)
 _INEXACT = (*FLOATS, torch.complex64)
+
+_STEPWISE = "PyTorch rounds each intermediate to half precision"
+
+
+def _with_distinct_coordinates(sample: Sample) -> Sample:
+    """Resizing repeats elements, and two points at one coordinate have no slope between them."""
+    y, *axes = sample.tensors
+    return sample.with_tensors([y, *(torch.arange(1, len(x) + 1).cumsum(0).to(x.dtype) for x in axes)])
+
+
+def _with_segments_that_fit(sample: Sample) -> Sample | None:
+    """PyTorch reads out of bounds if the segments reach past the data."""
+    x, cuts = sample.tensors
+    axis, size = cuts.ndim - 1, x.shape[cuts.ndim - 1]
+    if cuts.shape[:axis] != x.shape[:axis] or cuts.shape[-1] == 0:
+        return None
+    if "offsets" in sample.kwargs:
+        return sample.with_tensors([x, cuts.sort().values.clamp(max=size)])
+    ends = cuts.cumsum(-1).clamp(max=size)
+    ends[..., -1] = size
+    return sample.with_tensors([x, ends.diff(prepend=torch.zeros_like(ends[..., :1])).to(cuts.dtype)])
+
 
 CASES = [
     OpCase("sum", sums.sum_),
@@ -33,4 +67,63 @@ CASES = [
         for name in ("var", "std", "var_mean", "std_mean")
     ),
     OpCase("cumsum", scans.cumsum, extremes=True),
+    OpCase("cumprod", scans.cumprod, extremes=True),
+    OpCase("cummax", scans.cummax, extremes=True),
+    OpCase("cummin", scans.cummin, extremes=True),
+    OpCase("logcumsumexp", scans.logcumsumexp, extremes=True),
+    *(
+        OpCase(f"{name}.long", samples=samples.long_rows, op=getattr(torch, name), dtypes=[torch.float32])
+        for name in ("cumsum", "cumprod", "cummax", "cummin", "logcumsumexp")
+    ),
+    OpCase("cumprod.regrouped", samples=samples.products_that_regrouping_breaks, op=torch.cumprod, dtypes=_FULL),
+    OpCase("logcumsumexp.far_apart", samples=samples.far_apart, op=torch.logcumsumexp, dtypes=_FULL),
+    OpCase("nansum", sums.nansum),
+    OpCase("nanmean", sums.nanmean).judged_in_float64(reason=_STEPWISE),
+    OpCase("count_nonzero", sums.count_nonzero),
+    OpCase("prod", sums.prod).judged_in_float64(reason=_STEPWISE),
+    OpCase("logsumexp", sums.logsumexp, extremes=True),
+    OpCase("special.logsumexp", sums.logsumexp, opinfo="logsumexp", op=torch.special.logsumexp),
+    OpCase("trace", sums.trace),
+    OpCase("sum_to_size", sums.sum_to_size),
+    OpCase("cov", moments.cov).judged_in_float64(reason=_STEPWISE),
+    OpCase("corrcoef", moments.corrcoef).judged_in_float64(reason=_STEPWISE),
+    OpCase("linalg.vector_norm", norms.vector_norm),
+    OpCase("norm", norms.vector_norm, variant="", extremes=True),
+    OpCase("norm.fro", norms.vector_norm),
+    OpCase("norm.inf", norms.vector_norm, extremes=True),
+    OpCase("aten.norm", norms.vector_norm, samples=samples.norms, op=aten.norm, dtypes=FLOATS),
+    OpCase("frobenius_norm", samples=samples.matrix_dims, op=aten.frobenius_norm.dim, dtypes=_INEXACT),
+    OpCase("dist", norms.dist),
+    OpCase("renorm", norms.renorm),
+    OpCase("equal", equality.equal),
+    OpCase("allclose", equality.allclose, extremes=True),
+    OpCase("trapezoid", calculus.trapezoid, calculus.uniform_trapezoid).judged_in_float64(reason=_STEPWISE),
+    OpCase("trapz", calculus.trapezoid, calculus.uniform_trapezoid).judged_in_float64(reason=_STEPWISE),
+    OpCase(
+        "cumulative_trapezoid", calculus.cumulative_trapezoid, calculus.uniform_cumulative_trapezoid
+    ).judged_in_float64(reason=_STEPWISE),
+    OpCase("gradient", calculus.gradient, resize=_with_distinct_coordinates).judged_in_float64(reason=_STEPWISE),
+    OpCase(
+        "gradient.spacings",
+        samples=samples.spacings,
+        op=torch.gradient,
+        dtypes=[*_FULL, torch.int32],
+        resize=_with_distinct_coordinates,
+    ),
+    OpCase("_segment_reduce", segments.segment_reduce, extremes=True, resize=_with_segments_that_fit).judged_in_float64(
+        reason=_STEPWISE
+    ),
+    OpCase(
+        "_segment_reduce.no_initial",
+        samples=samples.segments,
+        op=aten.segment_reduce.default,
+        dtypes=_FULL,
+        resize=_with_segments_that_fit,
+    ),
+    OpCase("hash_tensor", hashing.hash_tensor).xfail(
+        reason="ONNX can't read the sign or the payload of a NaN, so the run fails",
+        stage="run",
+        matcher=lambda sample: sample.input.isnan().any(),
+    ),
+    OpCase("hash_tensor.boundaries", samples=samples.float_boundaries, op=torch.hash_tensor, dtypes=FLOATS),
 ]

@@ -1,11 +1,13 @@
-"""Variances and standard deviations."""
+"""Variances, standard deviations, covariances and correlations."""
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from atenforge.ops import Builder, Scalar, Tensor, aten, lowers, opmath, same
+from atenforge.ops import INT_TO_FLOAT, Builder, Scalar, Tensor, Unpromoted, aten, lowers, opmath, same
 
 
 def moments(
@@ -54,3 +56,37 @@ var = _spread("var", root=False, with_mean=False)
 std = _spread("std", root=True, with_mean=False)
 var_mean = _spread("var_mean", root=False, with_mean=True)
 std_mean = _spread("std_mean", root=True, with_mean=True)
+
+
+def _covariance(g: Builder, x: Tensor, correction: int, repeats: Tensor | None, weights: Tensor | None) -> Tensor:
+    """Rows are variables, and columns are observations, which `repeats` counts and `weights` ranks by reliability."""
+    x = g.unsqueeze(x, *range(2 - x.rank))
+    real = x.real.dtype
+    given = [w.to(real) for w in (repeats, weights) if w is not None]
+    if given:
+        combined = functools.reduce(operator.mul, given)
+        total = g.sum(combined)
+        deviation = x - g.sum(x * combined, 1, keepdim=True) / total
+        weighted = deviation * combined
+        lost = correction if weights is None else g.sum(combined * weights.to(real)) * correction / total
+    else:
+        total, lost = g.tensor(x.shape[1], real), correction
+        weighted = deviation = x - g.mean(x, 1, keepdim=True)
+    matrix = deviation @ g.transpose(weighted).conj() / g.maximum(total - lost, 0)
+    return g.squeeze(matrix, 0, 1) if same(x.shape[0], 1) else matrix
+
+
+@lowers(aten.cov.default, promotion=INT_TO_FLOAT)
+def cov(g: Builder, x: Tensor, *, correction: int, fweights: Unpromoted | None, aweights: Tensor | None) -> Tensor:
+    return _covariance(g, x, correction, fweights, None if aweights is None else aweights.real)
+
+
+@lowers(aten.corrcoef.default, promotion=INT_TO_FLOAT)
+def corrcoef(g: Builder, x: Tensor) -> Tensor:
+    matrix = _covariance(g, x, 1, None, None)
+    if matrix.rank == 0:
+        return matrix / matrix
+    size = matrix.shape[0]
+    deviations = g.sqrt(g.take(g.flatten(matrix.real), 0, g.arange(size) * (size + 1)))
+    ratio = matrix / g.unsqueeze(deviations, 1) / deviations
+    return g.complex(*(g.clamp(part, -1, 1) for part in ratio.parts)) if ratio.parts else g.clamp(ratio, -1, 1)

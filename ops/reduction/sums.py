@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import torch
 
-from atenforge.ops import Builder, Tensor, aten, lowers, opmath
+from atenforge.ops import COMPLEX, INT_TO_FLOAT, Builder, Dim, Tensor, aten, expands, lowers, opmath, same
 from atenforge.ops.core.promotion import narrow
+from atenforge.ops.core.repairs.integer_reductions import product_by_halving
 
 
 def accumulated(x: Tensor, dtype: torch.dtype | None) -> tuple[Tensor, torch.dtype]:
@@ -34,3 +35,66 @@ def mean(
 ) -> Tensor:
     dtype = dtype or x.dtype
     return rounded(g.mean(x.to(opmath(dtype)), dims or None, keepdim), dtype)
+
+
+@lowers(aten.nansum.default)
+def nansum(g: Builder, x: Tensor, dims: Sequence[int] | None, keepdim: bool, *, dtype: torch.dtype | None) -> Tensor:
+    return sum_(g, x if x.is_integral else g.where(g.isnan(x), 0, x), dims, keepdim, dtype=dtype)
+
+
+@lowers(aten.nanmean.default)
+def nanmean(g: Builder, x: Tensor, dims: Sequence[int] | None, keepdim: bool, *, dtype: torch.dtype | None) -> Tensor:
+    wide, dtype = accumulated(x, dtype)
+    total = nansum(g, wide, dims, keepdim, dtype=None)
+    return (total / g.sum((~g.isnan(x)).to(torch.int64), dims or None, keepdim).to(total.real.dtype)).to(dtype)
+
+
+@lowers(aten.count_nonzero.default, aten.count_nonzero.dim_IntList)
+def count_nonzero(g: Builder, x: Tensor, dims: int | Sequence[int] | None) -> Tensor:
+    return g.sum(x.to(torch.bool).to(torch.int64), None if dims == [] else dims)
+
+
+@lowers(aten.prod.default, aten.prod.dim_int)
+def prod(
+    g: Builder, x: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
+) -> Tensor:
+    x, dtype = accumulated(x, dtype)
+    return rounded(g.reduce("ReduceProd", x, dim, keepdim), dtype)
+
+
+expands("ReduceProd", COMPLEX)(product_by_halving)
+
+
+@lowers(aten.logsumexp.default, aten.special_logsumexp.default, promotion=INT_TO_FLOAT)
+def logsumexp(g: Builder, x: Tensor, dims: Sequence[int], keepdim: bool) -> Tensor:
+    """Shifted by the largest element, so that no term overflows. A NaN reaches the result through the sum."""
+    over = dims or None
+    peak = g.reduce("ReduceMax", x.real, over, keepdim=True)
+    shift = g.where(g.isinf(peak), 0, peak).to(x.dtype)
+    total = g.sum(g.exp(x - shift), over, keepdim)
+    return g.log(total) + g.reshape(shift, total.shape)
+
+
+@lowers(aten.trace.default)
+def trace(g: Builder, x: Tensor) -> Tensor:
+    rows, columns = x.shape
+    return sum_(g, g.take(g.flatten(x), 0, g.arange(g.sizes.min(rows, columns)) * (columns + 1)))
+
+
+@lowers(aten.sum_to_size.default)
+def sum_to_size(g: Builder, x: Tensor, shape: Sequence[Dim]) -> Tensor:
+    if not shape:
+        return sum_(g, x)
+    leading = x.rank - len(shape)
+    over, split = list(range(leading)), list(x.shape[:leading])
+    undecided = []
+    for have, want in zip(x.shape[leading:], shape, strict=True):
+        split.append(want)
+        if not same(have, want):
+            # A size that is known only at run time is either 1 or the tensor's own.
+            (over if same(want, 1) else undecided).append(len(split))
+            split.append(g.pick(want == 1, have, 1))
+    if not over + undecided:
+        return x
+    total = sum_(g, g.reshape(x, split), over + undecided)
+    return total if over else total.to(x.dtype)
