@@ -1,0 +1,1 @@
+"""Sorting, order statistics, searching and counting."""

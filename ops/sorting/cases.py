@@ -1,0 +1,90 @@
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+
+from atenforge.conformance import ALL_DTYPES, OpCase, Results
+from atenforge.ops import FLOATS, INTEGERS, aten
+from atenforge.ops.sorting import histograms, ordering, samples, searching, statistics, unique
+
+_FULL = (torch.float32, torch.float64)
+_NUMBERS = (*FLOATS, *INTEGERS)
+_ORDERED = [dtype for dtype in ALL_DTYPES if not dtype.is_complex]
+_DIMENSIONS = "the last size of the points is the rank of the result"
+
+
+def _indices_pick_the_values(dim_position: int) -> Callable[[Results], None]:
+    """Which of several equal elements PyTorch points at is an accident of its selection algorithm."""
+
+    def check(results: Results) -> None:
+        sample, (values, *rest), expected = results.sample, results.actual, results.expected[0]
+        dim = sample.argument(dim_position, "dim", -1)
+        in_order = sample.argument(dim_position + 2, "sorted", True)
+        results.assert_close(*(x if in_order else x.sort(dim).values for x in (values, expected)), "the values")
+        for indices in rest:
+            x = sample.input
+            kept = indices if indices.ndim == x.ndim else indices.unsqueeze(dim)
+            results.assert_close(x.gather(dim, kept).view(values.shape), values, "what the indices pick")
+            assert x.ndim == 0 or kept.sort(dim).values.diff(dim=dim).all(), "an index is repeated"
+
+    return check
+
+
+def _as_the_stable_sort(results: Results) -> None:
+    """Without `stable`, PyTorch shuffles the equal elements of a long row. Ours must still be the stable order."""
+    sample = results.sample
+    dim, descending = sample.argument(0, "dim", -1), sample.argument(1, "descending", False)
+    stable = sample.input.sort(stable=True, dim=dim, descending=descending)
+    for actual, expected in zip(results.actual, stable[-len(results.actual) :], strict=True):
+        results.assert_close(actual, expected)
+
+
+_AFTER_K, _FIRST = _indices_pick_the_values(1), _indices_pick_the_values(0)
+
+CASES = [
+    OpCase("sort", ordering.sort, comparison=_as_the_stable_sort, extremes=True),
+    OpCase("sort.ties", ordering.sort, samples=samples.stable_sorts, op=torch.sort, dtypes=_ORDERED),
+    OpCase("argsort", ordering.argsort, comparison=_as_the_stable_sort, extremes=True),
+    OpCase("msort", ordering.msort),
+    OpCase("topk", ordering.topk, comparison=_AFTER_K, extremes=True),
+    OpCase("topk.ties", samples=samples.tied_topk, op=torch.topk, dtypes=_NUMBERS, comparison=_AFTER_K),
+    OpCase("kthvalue", statistics.kthvalue, comparison=_AFTER_K, extremes=True),
+    OpCase("median", statistics.median, extremes=True),
+    OpCase("median.ties", samples=samples.tied_rows, op=torch.median, dtypes=_NUMBERS),
+    OpCase("nanmedian", statistics.nanmedian, extremes=True),
+    OpCase("nanmedian.ties", samples=samples.tied_rows, op=torch.nanmedian, dtypes=_NUMBERS),
+    OpCase("quantile", statistics.quantile, extremes=True),
+    OpCase("nanquantile", statistics.nanquantile, extremes=True),
+    OpCase("mode", statistics.mode, comparison=_FIRST),
+    OpCase("searchsorted", searching.searchsorted, extremes=True),
+    OpCase("bucketize", searching.bucketize, extremes=True),
+    OpCase("bucketize.Scalar", samples=samples.scalar_buckets, op=aten.bucketize.Scalar, dtypes=_NUMBERS),
+    OpCase("isin", searching.isin),
+    OpCase("isin.ties", searching.isin, samples=samples.memberships, op=torch.isin, dtypes=_NUMBERS),
+    OpCase("unique", unique.unique, unique.unique_slices),
+    OpCase("unique_dim", samples=samples.repeated_rows, op=aten.unique_dim.default, dtypes=_ORDERED),
+    OpCase("_unique", samples=samples.tied_elements, op=aten._unique.default, dtypes=_ORDERED),
+    OpCase("unique_consecutive", unique.unique_consecutive, extremes=True).xfail(
+        reason="torch.export gives the result a wrong rank if dim is -1; a dim counted from the front works",
+        stage="convert",
+        mode="export",
+        matcher=lambda sample: sample.kwargs["dim"] == -1,
+    ),
+    OpCase("unique_dim_consecutive", samples=samples.repeated_rows, op=aten.unique_dim_consecutive, dtypes=_ORDERED),
+    OpCase("bincount", histograms.bincount),
+    OpCase("histc", histograms.histc, extremes=True),
+    OpCase("histc.edges", samples=samples.on_the_edges, op=torch.histc, dtypes=FLOATS),
+    OpCase("histogram", histograms.histogram),
+    OpCase("histogram.edges", samples=samples.ranged_histograms, op=torch.histogram, dtypes=_FULL),
+    OpCase("histogramdd", histograms.histogramdd, fixed_dims=_DIMENSIONS),
+    *(
+        OpCase(str(op), samples=clouds, op=op, dtypes=_FULL, fixed_dims=_DIMENSIONS)
+        for op, clouds in [
+            (aten.histogramdd.int_bins, samples.point_clouds_with_one_count),
+            (aten._histogramdd_bin_edges.default, samples.point_clouds),
+            (aten._histogramdd_from_bin_cts.default, samples.point_clouds),
+            (aten._histogramdd_from_bin_tensors.default, samples.point_clouds_with_edges),
+        ]
+    ),
+]

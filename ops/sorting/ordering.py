@@ -1,0 +1,58 @@
+"""Sorting, on ONNX's TopK. It keeps equal elements in their order, but gives NaN no place; PyTorch puts NaN on top."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+
+from atenforge.ops import HALVES, Builder, Dim, Like, Tensor, aten, axis, lowers
+
+
+def _top(g: Builder, keys: Tensor, k: Dim, dim: int, largest: bool) -> list[Tensor]:
+    shape = [*keys.shape[:dim], k, *keys.shape[dim + 1 :]]
+    return list(
+        g.op.TopK(keys, [k], axis=dim, largest=largest, out=[Like(keys.dtype, shape), Like(torch.int64, shape)])
+    )
+
+
+def _float_order(g: Builder, x: Tensor, k: Dim, dim: int, largest: bool) -> Tensor:
+    if x.dtype != torch.float64:
+        # A wider dtype has room for infinity among its finite numbers, which frees its own to stand for NaN.
+        wide = torch.float32 if x.dtype in HALVES else torch.float64
+        keys = g.where(g.isnan(x), math.inf, g.minimum(x.to(wide), torch.finfo(wide).max))
+        return _top(g, keys, k, dim, largest)[1]
+    nans = g.isnan(x)
+    by_value = _top(g, g.where(nans, math.inf, x), x.shape[dim], dim, largest)[1]
+    return g.gather(by_value, dim, _top(g, g.gather(nans, dim, by_value), k, dim, largest)[1])
+
+
+@lowers(aten.topk.default)
+def topk(g: Builder, x: Tensor, k: Dim, dim: int, largest: bool, ordered: bool = True) -> list[Tensor]:
+    """The results come in order even where they need not."""
+    if x.rank == 0:
+        return [x, g.tensor(0)]
+    dim = axis(dim, x.rank)
+    if x.is_empty:
+        nothing = g.slice(x, dim, 0, k)
+        return [nothing, nothing.to(torch.int64)]
+    if x.is_integral:
+        return _top(g, x, k, dim, largest)
+    indices = _float_order(g, x, k, dim, largest)
+    return [g.gather(x, dim, indices), indices]
+
+
+@lowers(aten.sort.default, aten.sort.stable)
+def sort(g: Builder, x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None) -> list[Tensor]:
+    """Always stable."""
+    return topk(g, x, g.count(x, dim), dim, descending)
+
+
+@lowers(aten.argsort.default, aten.argsort.stable)
+def argsort(g: Builder, x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
+    return sort(g, x, dim, descending)[1]
+
+
+@lowers(aten.msort.default)
+def msort(g: Builder, x: Tensor) -> Tensor:
+    return sort(g, x, 0)[0]
