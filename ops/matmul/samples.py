@@ -9,7 +9,7 @@ import torch
 
 from atenforge.conformance import Make, Sample, sample
 
-_EQUATIONS = {
+_EQUATIONS: dict[str, list[tuple[int, ...]]] = {
     "bhqd,bhkd->bhqk": [(2, 3, 4, 5), (2, 3, 6, 5)],
     "bqhd,bkhd->bhkq": [(2, 4, 3, 5), (2, 6, 3, 5)],
     "bhwc,hkc->bhwk": [(2, 3, 4, 5), (3, 6, 5)],

@@ -87,7 +87,7 @@ def sum_to_size(g: Builder, x: Tensor, shape: Sequence[Dim]) -> Tensor:
         return sum_(g, x)
     leading = x.rank - len(shape)
     over, split = list(range(leading)), list(x.shape[:leading])
-    undecided = []
+    undecided: list[int] = []
     for have, want in zip(x.shape[leading:], shape, strict=True):
         split.append(want)
         if not same(have, want):

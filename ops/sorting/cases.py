@@ -21,7 +21,8 @@ def _indices_pick_the_values(dim_position: int) -> Callable[[Results], None]:
         sample, (values, *rest), expected = results.sample, results.actual, results.expected[0]
         dim = sample.argument(dim_position, "dim", -1)
         in_order = sample.argument(dim_position + 2, "sorted", True)
-        results.assert_close(*(x if in_order else x.sort(dim).values for x in (values, expected)), "the values")
+        got, want = (x if in_order else x.sort(dim).values for x in (values, expected))
+        results.assert_close(got, want, "the values")
         for indices in rest:
             x = sample.input
             kept = indices if indices.ndim == x.ndim else indices.unsqueeze(dim)

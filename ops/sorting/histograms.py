@@ -39,7 +39,8 @@ def _span(g: Builder, x: Tensor, if_empty: Sequence[Scalar]) -> list[Tensor]:
     )
 
 
-def _widened(g: Builder, low: Tensor, high: Tensor, margin: float) -> list[Tensor]:
+def _widened(g: Builder, bounds: Sequence[Tensor], margin: float) -> list[Tensor]:
+    low, high = bounds
     return [g.where(low == high, low - margin, low), g.where(low == high, high + margin, high)]
 
 
@@ -53,7 +54,7 @@ def histc(g: Builder, x: Tensor, count: int, low: Scalar, high: Scalar) -> Tenso
         return value.to(dtype).to(x.dtype) if dtype.is_floating_point else value
 
     bounds = g.cond(low == high, lambda: _span(g, x, [low, high]), lambda: [g.tensor(b, x.dtype) for b in (low, high)])
-    first, last = map(rounded, _widened(g, *bounds, margin=1))
+    first, last = map(rounded, _widened(g, bounds, margin=1))
     scaled = rounded(rounded(x - first) * rounded(g.tensor(count, x.dtype)))
     places = g.minimum(rounded(scaled / rounded(last - first)), count - 1)
     return _tally(g, g.where((x >= first) & (x <= last), places, count).to(torch.int64), count, None).to(dtype)
@@ -77,7 +78,7 @@ def _even_edges(g: Builder, x: Tensor, count: int, span: Sequence[float] | None)
         bounds = [bound.to(torch.float64) for bound in _span(g, x, [0, 1])]
     else:
         bounds = [g.tensor(bound, torch.float64) for bound in span]
-    low, high = (bound.to(x.dtype) for bound in _widened(g, *bounds, margin=0.5))
+    low, high = (bound.to(x.dtype) for bound in _widened(g, bounds, margin=0.5))
     places = g.arange(count + 1, torch.float64)
     from_low = places < (count + 1) // 2
     times, start = g.where(from_low, places, places - count), g.where(from_low, low, high)
