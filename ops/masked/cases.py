@@ -1,0 +1,27 @@
+from __future__ import annotations
+
+from atenforge.conformance import OpCase
+
+_STEPWISE = "PyTorch rounds each intermediate to half precision"
+
+CASES = [
+    OpCase("masked.sum"),
+    OpCase("masked.prod").judged_in_float64(reason=_STEPWISE),
+    OpCase("masked.cumsum"),
+    OpCase("masked.cumprod"),
+    OpCase("masked.amax"),
+    OpCase("masked.amin"),
+    OpCase("masked.argmax"),
+    OpCase("masked.argmin"),
+    OpCase("masked.mean"),
+    OpCase("masked.median"),
+    OpCase("masked.norm"),
+    OpCase("masked.var"),
+    OpCase("masked.std"),
+    OpCase("masked.softmax"),
+    OpCase("masked.log_softmax").judged_in_float64(reason=_STEPWISE),
+    OpCase("masked.softmin"),
+    OpCase("masked.normalize"),
+    OpCase("masked.logaddexp"),
+    OpCase("masked.logsumexp").judged_in_float64(reason=_STEPWISE),
+]
