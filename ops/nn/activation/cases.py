@@ -1,8 +1,10 @@
 from __future__ import annotations
 
+import torch
+
 from atenforge.conformance import OpCase
 from atenforge.ops import FLOATS, aten
-from atenforge.ops.nn.activation import piecewise, samples, smooth, softmax
+from atenforge.ops.nn.activation import piecewise, randomized, samples, smooth, softmax
 
 _ROUNDED_SUM = "PyTorch rounds the sum of the exponentials to half precision"
 
@@ -21,11 +23,31 @@ CASES = [
         op=aten._prelu_kernel.default,
         dtypes=FLOATS,
     ),
+    OpCase("nn.functional.rrelu", randomized.rrelu, nondeterministic=True, comparison=samples.slopes_in_range),
+    *(
+        OpCase(
+            name,
+            lowering,
+            samples=samples.noisy,
+            op=op,
+            dtypes=[torch.bfloat16, torch.float32, torch.float64],
+            nondeterministic=True,
+            comparison=samples.slopes_in_range,
+        )
+        for name, lowering, op in (
+            ("rrelu_with_noise", randomized.rrelu_with_noise, samples.rrelu_and_its_noise),
+            ("rrelu_with_noise_functional", randomized.rrelu_with_slopes, aten.rrelu_with_noise_functional.default),
+        )
+    ),
     OpCase("nn.functional.threshold", piecewise.threshold),
     OpCase("nn.functional.hardshrink", piecewise.hardshrink),
     OpCase("nn.functional.softshrink", piecewise.softshrink),
     OpCase("nn.functional.gelu", smooth.gelu, extremes=True),
-    OpCase("nn.functional.silu", smooth.silu, complex=False),
+    OpCase("nn.functional.silu", smooth.silu).tolerance(
+        {torch.complex64: (5e-6, 1e-5)},
+        variant="complex",
+        reason="1 + exp(-z) cancels near its zeros, which magnifies the rounding of either exp",
+    ),
     OpCase("nn.functional.glu", smooth.glu),
     OpCase("nn.functional.elu", smooth.elu),
     OpCase("aten.elu", smooth.elu, samples=samples.scaled_elu, op=aten.elu.default, dtypes=FLOATS),
@@ -40,6 +62,11 @@ CASES = [
         opinfo="nn.functional.logsigmoid",
         op=aten.log_sigmoid_forward.default,
     ),
+    OpCase("nn.functional.softsign"),
+    OpCase("nn.functional.tanhshrink").judged_in_float64(
+        reason="PyTorch rounds the tanh to half precision before it subtracts"
+    ),
+    OpCase("nn.functional.softmin"),
     OpCase("softmax", softmax.softmax, extremes=True),
     OpCase("log_softmax", softmax.log_softmax, extremes=True).judged_in_float64(reason=_ROUNDED_SUM),
     OpCase("special.softmax", softmax.softmax, opinfo="softmax", variant="", op=aten.special_softmax.default),

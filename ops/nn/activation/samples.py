@@ -4,8 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
-from atenforge.conformance import Make, Sample, sample
+import torch
+
+from atenforge.conformance import Make, Results, Sample, sample
+from atenforge.ops import aten
+from atenforge.ops.random.samples import assert_same_distribution
 
 
 def rows(make: Make) -> Iterator[Sample]:
@@ -28,3 +33,33 @@ def scaled_elu(make: Make) -> Iterator[Sample]:
 def broadcast_slopes(make: Make) -> Iterator[Sample]:
     yield sample(make(2, 3, 4), make(1, 3, 1))
     yield sample(make(2, 3), make(1, 1))
+
+
+def noisy(make: Make) -> Iterator[Sample]:
+    for training in (True, False):
+        yield sample(make(150, 100), make(150, 100), 0.25, 0.75, training)
+
+
+def rrelu_and_its_noise(x: torch.Tensor, noise: torch.Tensor, *options: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    noise = noise.clone()
+    return aten.rrelu_with_noise(x, noise, *options), noise
+
+
+def slopes_in_range(results: Results) -> None:
+    """In training, each negative input has a slope of its own, distributed as PyTorch's are."""
+    given = results.sample
+    first = len(given.tensors) - 1
+    if not given.argument(first + 2, "training"):
+        for actual, expected in zip(results.actual, results.expected, strict=True):
+            results.assert_close(actual, expected)
+        return
+    x, (output, *noise) = given.input, results.actual
+    sloped = (x < 0) & x.isfinite()
+    results.assert_close(output[~(x < 0)], x[~(x < 0)])
+    ours, theirs = (y[sloped].double() / x[sloped].double() for y in (output, results.expected[0]))
+    lower, upper = given.argument(first, "lower", 1 / 8), given.argument(first + 1, "upper", 1 / 3)
+    error = 2 * torch.finfo(x.dtype).eps
+    assert ((ours >= lower - error) & (ours <= upper + error)).all(), "a slope is out of range"
+    assert_same_distribution(ours, theirs)
+    for slopes in noise:
+        results.assert_close(x * slopes, output)

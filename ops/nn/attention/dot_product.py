@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import torch
 
-from atenforge.ops import Builder, Scalar, Tensor, aten, lowers, same
+from atenforge.ops import Builder, Dim, Like, Scalar, Tensor, aten, known, lowers, same, same_shape
 from atenforge.ops.nn.activation.kernels import for_fusion
 from atenforge.ops.nn.dropout.masks import dropout
 
@@ -29,13 +29,18 @@ class Mask(NamedTuple):
         return rows if self.live is None else rows * self.live
 
 
+def causal_mask(g: Builder, queries: Dim, keys: Dim, diagonal: Dim = 0) -> Tensor:
+    """True where a query may attend."""
+    return g.arange(keys) <= g.unsqueeze(g.arange(queries) + diagonal, 1)
+
+
 def prepare_mask(g: Builder, query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool) -> Mask:
     zero = g.tensor(0, query.dtype)
     bias = (
         None if mask is None else g.where(mask, zero, -math.inf) if mask.dtype == torch.bool else mask.to(query.dtype)
     )
     if is_causal:
-        earlier = g.arange(key.shape[-2]) <= g.unsqueeze(g.arange(query.shape[-2]), 1)
+        earlier = causal_mask(g, query.shape[-2], key.shape[-2])
         bias = g.where(earlier, zero if bias is None else bias, -math.inf)
     if mask is None or bias is None:
         return Mask(bias)
@@ -45,7 +50,7 @@ def prepare_mask(g: Builder, query: Tensor, key: Tensor, mask: Tensor | None, is
     return Mask(g.where(live, bias, 0), live.to(query.dtype))
 
 
-def _by_head(g: Builder, a: Tensor, b: Tensor, grouped: bool) -> Tensor:
+def by_head(g: Builder, a: Tensor, b: Tensor, grouped: bool) -> Tensor:
     """`a @ b`. Heads of `a` that share one of `b` become more rows, so `b` is never repeated."""
     if not grouped or same(a.shape[-3], b.shape[-3]):
         return a @ b
@@ -77,8 +82,48 @@ def _scaled(x: Tensor, scale: Scalar) -> Tensor:
 def scores(g: Builder, query: Tensor, key: Tensor, mask: Mask, scale: float | None, grouped: bool = False) -> Tensor:
     """Scaling the query keeps float16 from overflowing, and runtimes fold it into the product."""
     factor = g.sizes.max(query.shape[-1], 1) ** -0.5 if scale is None else scale
-    product = _by_head(g, _scaled(query, factor), g.transpose(key), grouped)
+    product = by_head(g, _scaled(query, factor), g.transpose(key), grouped)
     return product if mask.bias is None else product + mask.bias
+
+
+def _fits_kernel(g: Builder, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> bool:
+    """ONNX's Attention doesn't broadcast. ONNX Runtime's float16 kernel rounds the scores, which PyTorch doesn't."""
+    return (
+        g.runs("Attention", query.dtype)
+        and (query.dtype == torch.float32 or (query.dtype == torch.float16 and not g.target.onnxruntime))
+        and query.rank == key.rank == value.rank == 4
+        and same(query.shape[0], key.shape[0])
+        and same_shape(key.shape[:3], value.shape[:3])
+        and known(query.shape[3] > 0)
+        and known(query.shape[1] >= key.shape[1])
+        and (scale is None or (isinstance(scale, float) and scale > 0))
+    )
+
+
+def _by_kernel(
+    g: Builder,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None,
+    is_causal: bool,
+    scale: float | None,
+) -> Tensor:
+    """Runtimes disagree on causal masks that aren't square and on rows that are all masked, so those are made here."""
+    queries, keys = query.shape[2], key.shape[2]
+    square = is_causal and attn_mask is None and same(queries, keys)
+    mask = prepare_mask(g, query, key, attn_mask, is_causal and not square)
+    biases = [] if mask.bias is None else [g.expand(mask.bias, [*mask.bias.shape[:-2], queries, keys])]
+    shape = [*query.shape[:3], value.shape[3]]
+    # ONNX Runtime rejects empty inputs.
+    (result,) = g.cond(
+        g.sizes.min(query.numel, value.numel) > 0 if g.target.onnxruntime else True,
+        lambda: [
+            g.op.Attention(query, key, value, *biases, is_causal=square, scale=scale, out=Like(query.dtype, shape))
+        ],
+        lambda: [g.full(shape, 0, query.dtype)],
+    )
+    return mask.silence(result)
 
 
 @lowers(aten.scaled_dot_product_attention.default)
@@ -96,6 +141,8 @@ def attention(
 ) -> Tensor:
     dtype = query.dtype
     query, key, value = map(for_fusion, (query, key, value))
+    if same(dropout_p, 0) and _fits_kernel(g, query, key, value, scale):
+        return _by_kernel(g, query, key, value, attn_mask, is_causal, scale).to(dtype)
     mask = prepare_mask(g, query, key, attn_mask, is_causal)
     weights = g.op.Softmax(scores(g, query, key, mask, scale, enable_gqa), axis=-1)
-    return mask.silence(_by_head(g, dropout(g, weights, dropout_p, True), value, enable_gqa)).to(dtype)
+    return mask.silence(by_head(g, dropout(g, weights, dropout_p, True), value, enable_gqa)).to(dtype)

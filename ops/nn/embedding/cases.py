@@ -1,9 +1,38 @@
 from __future__ import annotations
 
+import functools
+
 from atenforge.conformance import OpCase
-from atenforge.ops import aten
-from atenforge.ops.nn.embedding import lookup, samples
+from atenforge.ops import FLOATS, aten
+from atenforge.ops.nn.embedding import bags, lookup, samples
+
+_ROUNDED = "PyTorch rounds the norms, and some partial sums, to half precision"
 
 CASES = [
+    OpCase("nn.functional.embedding", lookup.embedding, lookup.renorm),
     OpCase("aten.embedding", lookup.embedding, samples=samples.lookups, op=aten.embedding.default),
+    OpCase(
+        "embedding_renorm", lookup.renorm, samples=samples.renormed, op=aten.embedding_renorm.default, dtypes=FLOATS
+    ),
+    OpCase("nn.functional.embedding_bag", bags.embedding_bag, resize=samples.well_formed).judged_in_float64(
+        reason=_ROUNDED
+    ),
+    *(
+        OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS, resize=samples.well_formed).xfail(
+            reason="PyTorch's fake and CPU kernels size the outputs for the gradient differently, and these are read",
+            stage="convert",
+            mode="export",
+            matcher=functools.partial(
+                samples.traced_with_other_sizes,
+                forward_only=lowering is not bags.embedding_bag_kernel,
+                wraps_padding=lowering is bags.embedding_bag,
+            ),
+        )
+        for op, lowering, drawn in (
+            (aten.embedding_bag.default, bags.embedding_bag, samples.bags),
+            (aten.embedding_bag.padding_idx, bags.embedding_bag, samples.padded_bags),
+            (aten._embedding_bag.default, bags.embedding_bag_kernel, samples.padded_bags),
+            (aten._embedding_bag_forward_only.default, bags.embedding_bag_forward_only, samples.padded_bags),
+        )
+    ),
 ]

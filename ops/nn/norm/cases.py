@@ -5,7 +5,7 @@ from torch.nn import functional
 
 from atenforge.conformance import OpCase
 from atenforge.ops import FLOATS, HALVES, aten
-from atenforge.ops.nn.norm import batch, layer, samples
+from atenforge.ops.nn.norm import batch, layer, samples, weight
 
 CASES = [
     OpCase("nn.functional.batch_norm", batch.batch_norm),
@@ -33,9 +33,31 @@ CASES = [
     OpCase("nn.functional.instance_norm", batch.instance_norm),
     OpCase("nn.functional.layer_norm", layer.layer_norm),
     OpCase("native_layer_norm", layer.native_layer_norm),
-    OpCase("nn.functional.rms_norm", layer.rms_norm, complex=False),
+    OpCase("nn.functional.rms_norm", layer.rms_norm),
     OpCase("nn.functional.group_norm", layer.group_norm),
     OpCase("native_group_norm", layer.native_group_norm),
+    OpCase("norms.mixed_precision", samples=samples.mixed_precision, op=samples.every_norm, dtypes=HALVES),
+    OpCase(
+        "norms.off_centre", samples=samples.off_centre, op=samples.every_norm, dtypes=[torch.float32, torch.float64]
+    ).tolerance({torch.float32: (0, 2e-3)}, reason="the mean is a float32 near 4096, where those lie 5e-4 apart"),
+    OpCase("nn.functional.local_response_norm"),
+    OpCase("nn.functional.normalize"),
+    OpCase(
+        "_weight_norm",
+        weight.weight_norm,
+        samples=samples.directions,
+        op=aten._weight_norm.default,
+        resize=samples.not_empty,
+        dtypes=FLOATS,
+    ),
+    OpCase(
+        "_weight_norm_interface",
+        weight.weight_norm_with_lengths,
+        samples=samples.outer_directions,
+        op=aten._weight_norm_interface.default,
+        resize=samples.not_empty,
+        dtypes=FLOATS,
+    ),
 ]
 for case in CASES:
     case.judged_in_float64(

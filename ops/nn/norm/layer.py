@@ -74,13 +74,12 @@ def group_norm(
     cudnn_enabled: bool = True,
 ) -> Tensor:
     """ONNX's GroupNormalization changed its meaning at opset 21, and runtimes only expand it into small ops."""
-    grouped = _grouped(g, x.to(torch.float32) if x.dtype == torch.bfloat16 else x, groups)
+    grouped = _grouped(g, x if weight is None and bias is None else x.to(opmath(x.dtype)), groups)
     if fits_kernel(x, eps):
         ones, zeros = (g.full([groups], value, grouped.dtype) for value in (1, 0))
         standard = instance_kernel(g, grouped, ones, zeros, eps)
     else:
         standard = standardize(g, grouped, [2], eps).value
-    standard = standard.to(torch.promote_types(standard.dtype, parameter_dtype(x, weight, bias)))
     return channel_affine(g, g.reshape(standard, x.shape), weight, bias).to(x.dtype)
 
 
