@@ -20,6 +20,7 @@ from atenforge.converters.errors import CaptureError, first_line
 from atenforge.converters.fx_graph import Walker
 from atenforge.converters.interpreter import Interpreter
 from atenforge.converters.recorder import Recorder
+from atenforge.converters.torch_internals import pytree
 from atenforge.converters.variables import Variable
 from atenforge.ops import Builder
 from atenforge.ops.core.targets import Target
@@ -66,11 +67,12 @@ def on_tensors(function: Callable[..., Any], sample: Sample) -> Callable[..., An
 
 
 def record(function: Callable[..., Any], sample: Sample) -> Recording:
-    recorder = Recorder()
     if any(x.layout != torch.strided for x in sample.tensors):
         raise NotApplicableError("ONNX has no sparse tensors")
     try:
-        leaves = recorder.record(on_tensors(function, sample), [x.clone() for x in sample.tensors])
+        # The answer comes from a plain call, so that no quirk of recording can agree with a wrong lowering.
+        with torch.no_grad():
+            leaves = pytree.tree_leaves(on_tensors(function, sample)(*(x.clone() for x in sample.tensors)))
     except Exception as error:
         raise NotApplicableError(f"PyTorch rejects it: {first_line(error)}") from error
     if any(leaf is NotImplemented for leaf in leaves):
@@ -78,6 +80,8 @@ def record(function: Callable[..., Any], sample: Sample) -> Recording:
     expected = [torch.as_tensor(leaf).resolve_conj().resolve_neg() for leaf in leaves if leaf is not None]
     if not expected:
         raise NotApplicableError("it has no results")
+    recorder = Recorder()
+    recorder.record(on_tensors(function, sample), [x.clone() for x in sample.tensors])
     return Recording(sample, expected, recorder.graph, bool(recorder.scalar_reads))
 
 

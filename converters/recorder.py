@@ -43,8 +43,8 @@ class Recorder(TorchDispatchMode):
         self._nodes: dict[int, tuple[fx.Node, torch.Tensor]] = {}
         self._symbols: dict[object, fx.Node] = {}
 
-    def record(self, function: Callable[..., Any], inputs: Sequence[torch.Tensor]) -> list[Any]:
-        """Runs `function(*inputs)`, and returns the leaves of its result."""
+    def record(self, function: Callable[..., Any], inputs: Sequence[torch.Tensor]) -> None:
+        """Runs `function(*inputs)`. The graph's outputs are the leaves of its result."""
         for position, tensor in enumerate(inputs):
             self._track(self.graph.placeholder(f"input_{position}"), tensor)
         # Without autograd, composite ops reach this mode whole.
@@ -57,7 +57,6 @@ class Recorder(TorchDispatchMode):
             outputs = [last]
             self.scalar_reads = [node for node in self.scalar_reads if node is not last]
         self.graph.output(outputs)
-        return leaves
 
     def __torch_dispatch__(self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
