@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import threading
 import types
@@ -14,7 +15,8 @@ import torch
 from torch.export import Dim, ExportedProgram
 
 from atenforge.converters.errors import CaptureError, ExportError, first_line
-from atenforge.converters.torch_internals import pytree
+from atenforge.converters.torch_internals import pytree, traced_as
+from atenforge.ops import aten
 
 # torch.export patches global state while it traces.
 _CAPTURING = threading.RLock()
@@ -63,10 +65,23 @@ def capture(
 ) -> ExportedProgram:
     dynamic_shapes = pytree.tree_map_only(str, lambda _: Dim.DYNAMIC, dynamic_shapes)
     try:
-        with _CAPTURING:
+        with _CAPTURING, contextlib.ExitStack() as patches:
+            for op in (aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input):
+                patches.enter_context(traced_as(op, _recurrent_results))
             return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False)
     except Exception as error:
         raise CaptureError(f"torch.export can't run the model on the example inputs: {_cause(error)}") from error
+
+
+def _recurrent_results(x: torch.Tensor, state: Any, *options: Any) -> tuple[torch.Tensor, ...]:
+    """The results' shapes alone. torch's own way unrolls the sequence, which is slow and fixes its length."""
+    *_, bidirectional, batch_first = options
+    state = state if isinstance(state, list | tuple) else [state]
+    # With batch_first, the output is a transposed view.
+    steps, batch = (x.shape[1], x.shape[0]) if batch_first else x.shape[:2]
+    torch._check(state[0].shape[1] == batch)
+    output = x.new_empty(steps, batch, state[0].shape[2] * (2 if bidirectional else 1))
+    return output.transpose(0, 1) if batch_first else output, *(part.new_empty(part.shape) for part in state)
 
 
 def _cause(error: Exception) -> str:

@@ -9,6 +9,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 
+from atenforge.converters import guards
 from atenforge.converters.assembly import live_values
 from atenforge.converters.boundary import Naming, finish
 from atenforge.converters.errors import ExportError
@@ -65,6 +66,7 @@ def _convert(
         zip(program.graph_signature.output_specs, Walker(interpreter, symbols).run(program.graph, inputs), strict=True)
     )
     outputs = finish(interpreter, [result for spec, result in results if spec.kind == OutputKind.USER_OUTPUT])
+    outputs = guards.enforce(symbols, [node.meta.get("val") for node in placeholders], outputs)
     for spec, result in results:
         if spec.kind != OutputKind.USER_OUTPUT and spec.target in state:
             state[spec.target][0].write(read(result))

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from atenforge.converters import higher_order, scalars
+from atenforge.converters import autocast, higher_order, scalars
 from atenforge.converters.errors import Problem, first_line
 from atenforge.converters.interpreter import Interpreter, map_nested, wrap
 from atenforge.converters.origins import origin_of
@@ -25,6 +25,13 @@ class Walker:
 
     def __init__(self, interpreter: Interpreter, symbols: Symbols | None = None, *, nested: bool = False) -> None:
         self.interpreter, self.g, self.symbols, self._nested = interpreter, interpreter.g, symbols, nested
+        self.autocast_devices: frozenset[str] = frozenset()
+
+    def scoped(self) -> Walker:
+        """A walker for a branch or a loop's body, whose symbols mean nothing outside it."""
+        inner = Walker(self.interpreter, self.symbols and Symbols(self.g, self.symbols), nested=self._nested)
+        inner.autocast_devices = self.autocast_devices
+        return inner
 
     def run(self, graph: fx.Graph, inputs: Sequence[Any]) -> Any:
         values: dict[fx.Node, Any] = {}
@@ -36,6 +43,10 @@ class Walker:
         for node in graph.nodes:
             if node.op == "placeholder":
                 values[node] = next(pending)
+                if self.symbols and isinstance(example := node.meta.get("val"), torch.SymInt):
+                    self.symbols.bind(expression(example), values[node])
+                elif isinstance(variable := values[node], Variable) and variable.example is None:
+                    variable.example = node.meta.get("val")
             elif node.op == "get_attr":
                 values[node] = self._attribute(node)
             elif node.op == "output":
@@ -48,7 +59,10 @@ class Walker:
     def call(self, node: fx.Node, args: list[Any], kwargs: dict[str, Any]) -> Any:
         target = node.target
         if isinstance(target, OpOverload):
-            return self.interpreter.call(target, args, kwargs, node.meta.get("val"))
+            example = node.meta.get("val")
+            if self.autocast_devices:
+                args, kwargs = autocast.cast_arguments(target, args, kwargs, example, self.autocast_devices)
+            return self.interpreter.call(target, args, kwargs, example)
         if isinstance(target, HigherOrderOperator):
             return higher_order.call(self, target.name(), args, kwargs)
         if target is operator.getitem:
@@ -87,7 +101,7 @@ class Walker:
     def _literal(self, value: Any) -> Any:
         if not isinstance(value, SYMBOLIC_TYPES):
             return value
-        size = self.symbols.size(value) if self.symbols and isinstance(value, torch.SymInt) else None
+        size = self.symbols.scalar(expression(value)) if self.symbols else None
         if size is None:
             raise UnsupportedError(f"it computes {value} from values known only at run time")
         return size

@@ -6,13 +6,12 @@ import functools
 import re
 from pathlib import Path
 
-import torch
 from torch import fx
 
+from atenforge.converters.torch_internals import TORCH_FOLDER
 from atenforge.ops.core.tensor import Origin
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+), in .*\n?(?: {4}(.*))?')
-_TORCH = str(Path(torch.__file__).parent) + "/"
 
 
 def origin_of(node: fx.Node) -> Origin:
@@ -25,7 +24,7 @@ def origin_of(node: fx.Node) -> Origin:
 def _source_line(stack_trace: str) -> str:
     """The innermost frame that is the user's. Only the file's name is kept, as exported files get passed on."""
     frames = [frame for frame in _FRAME.findall(stack_trace) if not frame[0].startswith("<eval_with_key>")]
-    frames = [frame for frame in frames if not frame[0].startswith(_TORCH)] or frames
+    frames = [frame for frame in frames if not frame[0].startswith(TORCH_FOLDER)] or frames
     if not frames:
         return ""
     path, line, code = frames[-1]

@@ -4,32 +4,44 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import sympy
 import torch
 
+from atenforge.converters import scalars
 from atenforge.converters.torch_internals import expression
-from atenforge.ops import Builder, Dim, Like, Sym, Tensor, UnsupportedError, same
+from atenforge.ops import Builder, Dim, Like, Scalar, Sym, Tensor, UnsupportedError, same
 from atenforge.ops.core.dtypes import describe
+
+# By the names of torch's sympy functions.
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("Pow", "PowByNatural", "FloatPow"), operator.pow),
+    **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
+    **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
+    **dict.fromkeys(("IntTrueDiv", "FloatTrueDiv"), operator.truediv),
+    **dict.fromkeys(("FloorToInt", "floor"), math.floor),
+    **dict.fromkeys(("CeilToInt", "ceiling"), math.ceil),
+    "Abs": operator.abs,
+    "OpaqueUnaryFn_sqrt": math.sqrt,
+    "RoundToInt": round,
+    "ToFloat": float,
+    "TruncToInt": math.trunc,
+}
 
 
 class Symbols:
     def __init__(self, g: Builder, outer: Symbols | None = None) -> None:
         self.g = g
         self._sizes: dict[sympy.Expr, Dim] = dict(outer._sizes) if outer else {}
-        self._operations: dict[str, Callable[..., Dim]] = {
+        self._operations: dict[str, Callable[..., Any]] = {
             "Add": lambda *terms: sum(terms),
             "Mul": lambda *factors: math.prod(factors),
-            "Pow": pow,
-            "PowByNatural": pow,
-            "FloorDiv": g.sizes.floordiv,
-            "CleanDiv": g.sizes.floordiv,
-            "Mod": g.sizes.mod,
-            "PythonMod": g.sizes.mod,
-            "Max": lambda *sizes: functools.reduce(g.sizes.max, sizes),
-            "Min": lambda *sizes: functools.reduce(g.sizes.min, sizes),
+            "Max": lambda *values: functools.reduce(lambda a, b: scalars.apply(g, max, [a, b]), values),
+            "Min": lambda *values: functools.reduce(lambda a, b: scalars.apply(g, min, [a, b]), values),
+            **{name: lambda *args, f=function: scalars.apply(g, f, args) for name, function in _FUNCTIONS.items()},
         }
 
     def bind(self, formula: sympy.Expr, size: Dim) -> None:
@@ -37,21 +49,22 @@ class Symbols:
 
     def size(self, size: int | torch.SymInt) -> Dim | None:
         """None if it depends on a symbol that has not been seen."""
-        return size if isinstance(size, int) else self._translate(expression(size))
+        value = size if isinstance(size, int) else self.scalar(expression(size))
+        return value if isinstance(value, int | Sym) else None
 
-    def _translate(self, formula: sympy.Expr) -> Dim | None:
-        if formula.is_Integer:
-            return int(formula)
-        if formula not in self._sizes:
-            operation = self._operations.get(type(formula).__name__)
-            operands = [self._translate(operand) for operand in formula.args]
-            if operation is None or any(operand is None for operand in operands):
-                return None
-            result = operation(*operands)
-            if not isinstance(result, int | Sym):
-                return None
+    def scalar(self, formula: sympy.Expr) -> Scalar | None:
+        if formula.is_Number:
+            return int(formula) if formula.is_Integer else float(formula)
+        if formula in self._sizes:
+            return self._sizes[formula]
+        operation = self._operations.get(type(formula).__name__)
+        operands = [self.scalar(operand) for operand in formula.args]
+        if operation is None or any(operand is None for operand in operands):
+            return None
+        result: Scalar = operation(*operands)
+        if isinstance(result, int | Sym):
             self._sizes[formula] = result
-        return self._sizes[formula]
+        return result
 
     def reconcile(self, value: Tensor, example: torch.Tensor) -> None:
         """Checks a result's type against torch's, and takes from it the sizes that the lowering left open.

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import sympy
@@ -26,6 +28,7 @@ __all__ = [
     "pytree",
 ]
 
+TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
 SYMBOLIC_TYPES = (torch.SymInt, torch.SymFloat, torch.SymBool)
 # By their numbers in c10::ScalarType, as schema defaults and TorchScript give them.
 SCALAR_TYPES = {
@@ -67,10 +70,31 @@ def overloads(qualified_name: str) -> list[OpOverload]:
 def composite(op: OpOverload) -> Callable[..., Any] | None:
     """The op's definition in terms of other ops, if that is how PyTorch itself runs it."""
     key = torch._C.DispatchKey.CompositeImplicitAutograd
-    defined = torch._C._dispatch_has_kernel(op.name()) and torch._C._dispatch_has_kernel_for_dispatch_key(
-        op.name(), key
-    )
-    return functools.partial(op._op_dk, key) if defined else None
+    return functools.partial(op._op_dk, key) if _has_kernel(op, key) else None
+
+
+def is_autocast(op: OpOverload, device: str) -> bool:
+    """Whether autocast on this kind of device has a policy for the op."""
+    key = getattr(torch._C.DispatchKey, f"Autocast{device.upper()}", None)
+    return key is not None and _has_kernel(op, key)
+
+
+def _has_kernel(op: OpOverload, key: Any) -> bool:
+    return torch._C._dispatch_has_kernel(op.name()) and torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key)
+
+
+@contextlib.contextmanager
+def traced_as(op: OpOverload, stand_in: Callable[..., Any]) -> Iterator[None]:
+    """While tracing, `stand_in` computes the fake results of a composite op. Eager calls don't look here."""
+    original = dict(op.py_kernels)
+    op.py_kernels.update(dict.fromkeys([*original, torch._C.DispatchKey.CompositeImplicitAutograd], stand_in))
+    op._dispatch_cache.clear()
+    try:
+        yield
+    finally:
+        op.py_kernels.clear()
+        op.py_kernels.update(original)
+        op._dispatch_cache.clear()
 
 
 def run_eagerly(op: OpOverload, args: Any, kwargs: Any) -> Any:
@@ -108,3 +132,15 @@ def fresh_size(shape_env: ShapeEnv, low: float) -> torch.SymInt:
 
 def shares_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
     return bool(torch._C._is_alias_of(a, b))  # type: ignore[attr-defined]
+
+
+def python_guards(examples: Sequence[Any]) -> Iterator[tuple[sympy.Basic, str]]:
+    """The conditions on these fake inputs' sizes that code outside torch branched on, each with its file and line."""
+    values = [size for x in examples for size in (x.shape if isinstance(x, torch.Tensor) else [x])]
+    shape_env = next((size.node.shape_env for size in values if isinstance(size, torch.SymInt)), None)
+    for guard in shape_env.guards if shape_env else ():
+        frame = guard.sloc.framework_loc
+        if hasattr(frame, "filename") and not frame.filename.startswith((TORCH_FOLDER, "<eval_with_key>")):
+            formula = shape_env.replace(guard.expr)
+            if formula.free_symbols:
+                yield formula, f"{Path(frame.filename).name}:{frame.lineno}"
