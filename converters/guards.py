@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sympy
@@ -18,7 +18,7 @@ from atenforge.converters.torch_internals import python_guards
 from atenforge.ops import Like, Tensor
 from atenforge.ops.core.tensor import Origin
 
-_RELATIONS = {
+_RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,

@@ -138,7 +138,9 @@ def python_guards(examples: Sequence[Any]) -> Iterator[tuple[sympy.Basic, str]]:
     """The conditions on these fake inputs' sizes that code outside torch branched on, each with its file and line."""
     values = [size for x in examples for size in (x.shape if isinstance(x, torch.Tensor) else [x])]
     shape_env = next((size.node.shape_env for size in values if isinstance(size, torch.SymInt)), None)
-    for guard in shape_env.guards if shape_env else ():
+    if shape_env is None:
+        return
+    for guard in shape_env.guards:
         frame = guard.sloc.framework_loc
         if hasattr(frame, "filename") and not frame.filename.startswith((TORCH_FOLDER, "<eval_with_key>")):
             formula = shape_env.replace(guard.expr)

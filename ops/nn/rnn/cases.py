@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+from functools import partial
+
+import torch
+
+from atenforge.conformance import OpCase
+from atenforge.ops import FLOATS
+from atenforge.ops.nn.rnn import cells, layers, samples
+
+_ROUNDING = "PyTorch rounds each gate of each step to half precision"
+
+CASES = [
+    *(
+        OpCase(
+            op.__name__,
+            lowering,
+            op=op,
+            samples=partial(samples.layers, gates),
+            dtypes=FLOATS,
+            resize=samples.with_fitting_weights,
+            fixed_dims="the hidden size is an attribute",
+        ).judged_in_float64(reason=_ROUNDING)
+        for op, lowering, gates in (
+            (torch.lstm, layers.lstm, 4),
+            (torch.gru, layers.gru, 3),
+            (torch.rnn_tanh, layers.rnn_tanh, 1),
+            (torch.rnn_relu, layers.rnn_relu, 1),
+        )
+    ),
+    *(
+        OpCase(op.__name__, lowering, op=op, samples=partial(samples.cells, gates), dtypes=FLOATS).judged_in_float64(
+            reason=_ROUNDING
+        )
+        for op, lowering, gates in (
+            (torch.lstm_cell, cells.lstm_cell, 4),
+            (torch.gru_cell, cells.gru_cell, 3),
+            (torch.rnn_tanh_cell, cells.tanh_cell, 1),
+            (torch.rnn_relu_cell, cells.relu_cell, 1),
+        )
+    ),
+]
