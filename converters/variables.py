@@ -24,13 +24,15 @@ class View:
 
 
 @dataclasses.dataclass(eq=False)
-class _Cell:
+class Cell:
+    """The memory behind a variable: a root, or a view of its parent."""
+
     value: Tensor
-    parent: _Cell | None = None
+    parent: Cell | None = None
     view: View | None = None
     parent_value: Tensor | None = None
 
-    def ancestry(self) -> list[_Cell]:
+    def ancestry(self) -> list[Cell]:
         """From the root down to this cell."""
         cells = [self]
         while (parent := cells[-1].parent) is not None:
@@ -46,29 +48,29 @@ class _Cell:
 class Variable:
     """One tensor object of the user's program."""
 
-    __slots__ = ("_cell", "example")
+    __slots__ = ("cell", "example")
 
     def __init__(self, value: Tensor, example: torch.Tensor | None = None) -> None:
-        self._cell = _Cell(value)
+        self.cell = Cell(value)
         # A real or fake tensor with the strides that this one has in PyTorch, if the front end knows them.
         self.example = example
 
     def view(self, value: Tensor, view: View) -> Variable:
         child = Variable(value)
-        child._cell = _Cell(value, self._cell, view, self.read())
+        child.cell = Cell(value, self.cell, view, self.read())
         return child
 
     def become(self, other: Variable) -> None:
         """For `unsqueeze_` and its like, which change this object but neither its memory nor its earlier views."""
-        self._cell, self.example = other._cell, other.example
+        self.cell, self.example = other.cell, other.example
 
     def read(self) -> Tensor:
-        if self._cell.parent is not None:
-            for cell in self._cell.ancestry()[1:]:
+        if self.cell.parent is not None:
+            for cell in self.cell.ancestry()[1:]:
                 parent, view = cell.parent, cell.view
                 if parent and view and parent.value is not cell.parent_value and cell.still_shared():
                     cell.value, cell.parent_value = view.take(parent.value), parent.value
-        return self._cell.value
+        return self.cell.value
 
     def write(self, value: Tensor) -> None:
         cells = self._sharing()
@@ -82,12 +84,12 @@ class Variable:
         else:
             root.value = _scatter_through(root.value, views, value)
 
-    def _sharing(self) -> list[_Cell]:
+    def _sharing(self) -> list[Cell]:
         self.read()
-        cell = self._cell
+        cell = self.cell
         while cell.still_shared() and cell.parent:
             cell = cell.parent
-        return self._cell.ancestry()
+        return self.cell.ancestry()
 
 
 def _scatter_through(root: Tensor, views: list[View], value: Tensor) -> Tensor:
