@@ -14,7 +14,6 @@ import torch
 from absl import flags
 
 from atenforge.conformance import audit
-from atenforge.conformance.artifacts import write_reproduction
 from atenforge.conformance.families import cases_of, package_of
 from atenforge.conformance.gates import Environment
 from atenforge.conformance.metadata import MODES, Setting
@@ -24,6 +23,7 @@ from atenforge.conformance.runtime import Runtime
 from atenforge.conformance.samples import Sample
 from atenforge.conformance.selection import EXHAUSTIVE, QUICK, run_samples
 from atenforge.conformance.subjects import Subject, subjects
+from atenforge.converters.reproduction import write_reproduction
 from atenforge.ops.core.dtypes import dtype_name
 from atenforge.ops.core.targets import DEFAULT_OPSET
 

@@ -9,13 +9,13 @@ import pytest
 import torch
 
 from atenforge.conformance import OpCase, audit, onnxruntime_version, sample, torch_version
-from atenforge.conformance.artifacts import write_reproduction
 from atenforge.conformance.gates import Environment
 from atenforge.conformance.metadata import Setting
 from atenforge.conformance.runner import Runner
 from atenforge.conformance.runtime import Runtime
 from atenforge.conformance.selection import QUICK, run_samples
 from atenforge.conformance.subjects import subjects
+from atenforge.converters.reproduction import write_reproduction
 from atenforge.ops import Like, UnsupportedError, lowers
 
 PINS = Environment(torch="2.13.0", onnxruntime="1.32.0")

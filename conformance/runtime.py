@@ -15,19 +15,14 @@ import torch
 
 from atenforge.conformance import worker
 from atenforge.conformance.metadata import Stage
-from atenforge.converters.session import at_boundary
-from atenforge.ops.core.dtypes import ONNX_TYPES, TORCH_TYPES
+from atenforge.converters.session import to_raw
+from atenforge.ops.core.dtypes import TORCH_TYPES
 
 
 class StageError(Exception):
     def __init__(self, stage: Stage, message: str, largest_error: float | None = None) -> None:
         super().__init__(message)
         self.stage, self.largest_error = stage, largest_error
-
-
-def to_raw(value: torch.Tensor) -> worker.RawTensor:
-    tensor = at_boundary(value)
-    return ONNX_TYPES[tensor.dtype], list(tensor.shape), ctypes.string_at(tensor.data_ptr(), tensor.nbytes)
 
 
 def _from_raw(element_type: int, shape: Sequence[int], data: bytes) -> torch.Tensor:

@@ -2,26 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from atenforge.converters import profiles, saving, shape_requests
-from atenforge.converters.assembly import assemble
-from atenforge.converters.boundary import Naming
+from atenforge.converters import saving
 from atenforge.converters.errors import ExportError
 from atenforge.converters.profiles import Profile
 from atenforge.converters.program import Program
-from atenforge.converters.sources import Source, open_source, resized, tensor_inputs, with_tensors
-from atenforge.converters.torch_internals import pytree
+from atenforge.converters.request import TORCH_LOCK, Request
 from atenforge.converters.verification import verify_program
-from atenforge.ops import Builder
-from atenforge.ops.core.targets import Target
 
 
 def export(
@@ -64,56 +56,29 @@ def export(
         if verbose:
             print(f"atenforge: {step}", file=sys.stderr, flush=True)
 
-    try:
-        target = Target.parse(runtime, opset_version)
-    except ValueError as error:
-        raise ExportError(str(error)) from None
-    if sum(request is not None for request in (dynamic_shapes, dynamic_axes, profile)) > 1:
-        raise ExportError("give only one of dynamic_shapes, dynamic_axes and profile")
     if f is not None:
         if not isinstance(f, str | os.PathLike):
             raise ExportError(f"f must be a path, not a {type(f).__name__}; the result's model_proto has the bytes")
         saving.check_destination(Path(f))
-    source = open_source(model, args, kwargs)
-    naming = Naming(input_names or (), output_names or ())
-    examples = shape_requests.example_shapes(source, naming) if profile or dynamic_axes else {}
-    ranges = profile.ranges(examples) if profile else {}
-    naming = dataclasses.replace(naming, axes=shape_requests.dynamic_axes(examples, dynamic_axes, ranges, naming))
-
-    report(f"converting for {target}")
-    program = _convert(source, target, naming, dynamic_shapes)
-    if profile:
-        program.model.metadata_props[profiles.METADATA_KEY] = profiles.metadata(ranges)
-    if verify:
-        report("comparing with PyTorch")
-        _verify(program, source, ranges)
+    with TORCH_LOCK:
+        request = Request.of(
+            model,
+            args,
+            kwargs=kwargs,
+            dynamic_shapes=dynamic_shapes,
+            dynamic_axes=dynamic_axes,
+            profile=profile,
+            input_names=input_names,
+            output_names=output_names,
+            opset_version=opset_version,
+            runtime=runtime,
+        )
+        report(f"converting for {request.target}")
+        program = request.convert()
+        for example in request.examples(program) if verify else ():
+            report(f"comparing with PyTorch at {example.label}")
+            verify_program(program, request.source.reference(), example)
     if f is not None:
         report(f"writing {f}")
         program.save(f, external_data=external_data)
     return program
-
-
-def _convert(source: Source, target: Target, naming: Naming, dynamic_shapes: Any) -> Program:
-    g = Builder(target)
-    outputs = source.convert(g, naming, dynamic_shapes)
-    if len(naming.inputs) > len(g.main.inputs):
-        raise ExportError(f"got {len(naming.inputs)} input names, but the model has {len(g.main.inputs)} inputs")
-    shape_requests.require_dynamic(g, naming)
-    leaves = pytree.tree_leaves((source.args, source.kwargs))
-    fed = [isinstance(leaf, torch.Tensor) for leaf in leaves]
-    if sum(fed) < len(g.main.inputs):
-        fed = [isinstance(leaf, torch.Tensor) or type(leaf) is int for leaf in leaves]
-    return Program(assemble(g, outputs, naming.outputs), [x.is_complex for x in outputs], list(source.kwargs), fed)
-
-
-def _verify(program: Program, source: Source, ranges: Mapping[str, Mapping[str, Sequence[int]]]) -> None:
-    if program.model.graph.inputs and not (source.args or source.kwargs):
-        raise ExportError("verifying needs example inputs, and this program was saved without any")
-    reference = source.reference()
-    verify_program(program, reference, source.args, source.kwargs)
-    for point in ("min", "opt", "max") if ranges else ():
-        tensors = [resized(x, shapes[point]) for x, shapes in zip(tensor_inputs(source), ranges.values(), strict=True)]
-        try:
-            verify_program(program, reference, *with_tensors(source, tensors))
-        except ExportError as error:
-            raise type(error)(f"at the profile's {point} shapes, {error}") from error

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import threading
 import types
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,9 +16,6 @@ from torch.export import Dim, ExportedProgram
 from atenforge.converters.errors import CaptureError, ExportError, first_line
 from atenforge.converters.torch_internals import pytree, traced_as
 from atenforge.ops import aten
-
-# torch.export patches global state while it traces.
-_CAPTURING = threading.RLock()
 
 
 class _Function(torch.nn.Module):
@@ -65,7 +61,7 @@ def capture(
 ) -> ExportedProgram:
     dynamic_shapes = pytree.tree_map_only(str, lambda _: Dim.DYNAMIC, dynamic_shapes)
     try:
-        with _CAPTURING, contextlib.ExitStack() as patches:
+        with contextlib.ExitStack() as patches:
             for op in (aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input):
                 patches.enter_context(traced_as(op, _recurrent_results))
             return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False)

@@ -31,13 +31,17 @@ class UnsupportedModelError(ExportError):
 
     def __init__(self, problems: Sequence[Problem]) -> None:
         self.problems = tuple(problems)
-        places: dict[tuple[str, str], collections.Counter[str]] = collections.defaultdict(collections.Counter)
+        places: dict[tuple[str, str], dict[str, list[str]]] = collections.defaultdict(dict)
         for problem in problems:
-            places[problem.op, problem.reason][problem.source or problem.module] += 1
+            places[problem.op, problem.reason].setdefault(problem.source, []).append(problem.module)
         lines = [f"{len(problems)} {'call' if len(problems) == 1 else 'calls'} can't be converted to ONNX:"]
-        for (op, reason), counts in places.items():
-            lines.append(f"  {op}: {reason}")
-            lines += [f"    at {place}" + (f" ({n} times)" if n > 1 else "") for place, n in counts.items() if place]
+        for (op, reason), sources in places.items():
+            count = sum(map(len, sources.values()))
+            lines.append(f"  {op}: {reason}" + f" ({count} calls)" * (count > 1))
+            for source, modules in sources.items():
+                lines += [f"    at {source}"] if source else []
+                if paths := [path for path in dict.fromkeys(modules) if path]:
+                    lines.append(f"      in {', '.join(paths[:3])}" + f" and {len(paths) - 3} more" * (len(paths) > 3))
         super().__init__("\n".join(lines))
 
 

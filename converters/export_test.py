@@ -155,7 +155,10 @@ def test_one_error_lists_every_unsupported_op_with_its_line():
         atenforge.export(Model(), X)
     lines = [line.strip() for line in str(raised.value).splitlines()]
     assert lines[0] == "3 calls can't be converted to ONNX:"
-    assert [lines[1], lines[4]] == [f"export_test.{name}.default: no lowering" for name in ("first", "second")]
+    assert [lines[1], lines[4]] == [
+        "export_test.first.default: no lowering (2 calls)",
+        "export_test.second.default: no lowering",
+    ]
     assert lines[2].endswith("y = torch.ops.export_test.first(x)")
     assert lines[5].startswith("at export_test.py:")
 

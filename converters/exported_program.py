@@ -13,7 +13,7 @@ from atenforge.converters import guards
 from atenforge.converters.assembly import live_values
 from atenforge.converters.boundary import Naming, finish
 from atenforge.converters.errors import ExportError
-from atenforge.converters.fx_graph import Walker
+from atenforge.converters.fx_graph import Observer, Walker
 from atenforge.converters.interpreter import Interpreter, read
 from atenforge.converters.symbols import Symbols
 from atenforge.converters.torch_internals import FakeTensor, expression
@@ -23,16 +23,16 @@ from atenforge.ops import Builder, Dim, Tensor, UnsupportedError
 _STORED = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 
 
-def convert(g: Builder, program: ExportedProgram, naming: Naming) -> list[Tensor]:
+def convert(g: Builder, program: ExportedProgram, naming: Naming, observe: Observer | None = None) -> list[Tensor]:
     """Builds the program's graph in `g`, and returns its outputs."""
-    outputs, written = _convert(g, program, naming, unknown=())
+    outputs, written = _convert(g, program, naming, (), observe)
     if written:
         _refuse_state(Builder(g.target), program, naming, written)
     return outputs
 
 
 def _convert(
-    g: Builder, program: ExportedProgram, naming: Naming, unknown: Collection[str]
+    g: Builder, program: ExportedProgram, naming: Naming, unknown: Collection[str], observe: Observer | None = None
 ) -> tuple[list[Tensor], dict[str, Tensor]]:
     """Also returns the stored tensors that the program writes. Those named in `unknown` are not constants."""
     interpreter, symbols = Interpreter(g), Symbols(g)
@@ -63,7 +63,11 @@ def _convert(
             raise ExportError(f"{spec.target or node.name} can't be exported: {error}") from None
 
     results = list(
-        zip(program.graph_signature.output_specs, Walker(interpreter, symbols).run(program.graph, inputs), strict=True)
+        zip(
+            program.graph_signature.output_specs,
+            Walker(interpreter, symbols, observe=observe).run(program.graph, inputs),
+            strict=True,
+        )
     )
     outputs = finish(interpreter, [result for spec, result in results if spec.kind == OutputKind.USER_OUTPUT])
     outputs = guards.enforce(symbols, [node.meta.get("val") for node in placeholders], outputs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -16,15 +16,26 @@ from atenforge.converters.origins import origin_of
 from atenforge.converters.symbols import Symbols
 from atenforge.converters.torch_internals import SYMBOLIC_TYPES, FakeTensor, HigherOrderOperator, OpOverload, expression
 from atenforge.converters.variables import Variable
-from atenforge.ops import Sym, UnsupportedError
+from atenforge.ops import Sym, Tensor, UnsupportedError
+
+# Told each call's result, as it is when the call returns.
+Observer = Callable[[fx.Node, Tensor], None]
 
 
 class Walker:
     """With `symbols`, each result is checked against the node's meta["val"], and a call that fails is noted in
     `interpreter.problems` while the walk goes on. Without them, or when `nested` in one call, it raises."""
 
-    def __init__(self, interpreter: Interpreter, symbols: Symbols | None = None, *, nested: bool = False) -> None:
+    def __init__(
+        self,
+        interpreter: Interpreter,
+        symbols: Symbols | None = None,
+        *,
+        nested: bool = False,
+        observe: Observer | None = None,
+    ) -> None:
         self.interpreter, self.g, self.symbols, self._nested = interpreter, interpreter.g, symbols, nested
+        self._observe = observe
         self.autocast_devices: frozenset[str] = frozenset()
 
     def scoped(self) -> Walker:
@@ -88,6 +99,8 @@ class Walker:
             reason = str(error) if refused else f"its lowering failed ({type(error).__name__}: {first_line(error)})"
             self.interpreter.problems.append(Problem(origin.op, reason, origin.module, origin.source, error))
             return wrap(map_nested(self.symbols.stand_in, example))
+        if self._observe and isinstance(result, Variable):
+            self._observe(node, result.read())
         return result
 
     @staticmethod

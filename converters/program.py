@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +38,14 @@ class Program:
 
     def __call__(self, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, ...]:
         """Runs the model in ONNX Runtime on arguments like the example's, and returns its flattened results."""
+        self._session = self._session or Session(self.model)
+        outputs = zip(self._session.run(self._inputs(args, kwargs)), self._complex_outputs, strict=True)
+        return tuple(torch.view_as_complex(x) if was_complex else x for x, was_complex in outputs)
+
+    def _inputs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         if kwargs.keys() != set(self._keywords):
             raise ExportError(f"the model was exported with the keywords {list(self._keywords)}, not {list(kwargs)}")
         leaves = pytree.tree_leaves((args, [kwargs[name] for name in self._keywords]))
         if len(leaves) == len(self._fed):
-            inputs = [leaf for leaf, fed in zip(leaves, self._fed, strict=True) if fed]
-        else:
-            inputs = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
-        self._session = self._session or Session(self.model)
-        outputs = zip(self._session.run(inputs), self._complex_outputs, strict=True)
-        return tuple(torch.view_as_complex(x) if was_complex else x for x, was_complex in outputs)
+            return [leaf for leaf, fed in zip(leaves, self._fed, strict=True) if fed]
+        return [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]

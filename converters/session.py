@@ -14,7 +14,7 @@ import torch
 
 from atenforge.converters import saving
 from atenforge.converters.errors import ExportError
-from atenforge.ops.core.dtypes import TORCH_TYPES
+from atenforge.ops.core.dtypes import ONNX_TYPES, TORCH_TYPES
 
 
 def at_boundary(value: Any) -> torch.Tensor:
@@ -23,14 +23,22 @@ def at_boundary(value: Any) -> torch.Tensor:
     return (torch.view_as_real(tensor) if tensor.is_complex() else tensor).contiguous()
 
 
+def to_raw(value: Any) -> tuple[int, list[int], bytes]:
+    """The ONNX element type, the shape and the bytes."""
+    tensor = at_boundary(value)
+    return ONNX_TYPES[tensor.dtype], list(tensor.shape), ctypes.string_at(tensor.data_ptr(), tensor.nbytes)
+
+
 class Session:
-    def __init__(self, model: ir.Model) -> None:
+    def __init__(self, model: ir.Model, *, optimized: bool = True) -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         self._runtime = onnxruntime
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # Errors are raised as well as logged.
+        if not optimized:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         if saving.fits_in_one_file(model):
             source: bytes | Path = ir.to_proto(model).SerializeToString()
         else:

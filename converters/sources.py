@@ -45,6 +45,11 @@ def open_source(model: Any, args: Any, kwargs: Mapping[str, Any] | None) -> Sour
     return _Module(capture.as_module(model), args, keywords)
 
 
+def captured_program(source: Source) -> ExportedProgram | None:
+    """The torch.export program behind a source that has been converted, if it has one."""
+    return source.program if isinstance(source, _Module | _Captured) else None
+
+
 def tensor_inputs(source: Source) -> list[torch.Tensor]:
     return [leaf for leaf in pytree.tree_leaves((source.args, source.kwargs)) if isinstance(leaf, torch.Tensor)]
 
@@ -54,6 +59,7 @@ class _Module:
     module: torch.nn.Module
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    program: ExportedProgram | None = None
 
     def __post_init__(self) -> None:
         capture.bind(self.module, self.args, self.kwargs)
@@ -84,8 +90,8 @@ class _Module:
             dynamic_shapes = torch.export.ShapesCollection()
             for x, axes in zip(tensors, naming.axes, strict=True):
                 dynamic_shapes[x] = dict.fromkeys(axes, Dim.DYNAMIC)
-        program = capture.capture(self.module, *with_tensors(self, tensors), dynamic_shapes)
-        return exported_program.convert(g, program, naming)
+        self.program = capture.capture(self.module, *with_tensors(self, tensors), dynamic_shapes)
+        return exported_program.convert(g, self.program, naming)
 
 
 @dataclasses.dataclass

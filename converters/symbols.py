@@ -14,7 +14,7 @@ import torch
 from atenforge.converters import scalars
 from atenforge.converters.torch_internals import expression
 from atenforge.ops import Builder, Dim, Like, Scalar, Sym, Tensor, UnsupportedError, same
-from atenforge.ops.core.dtypes import describe
+from atenforge.ops.core.dtypes import ONNX_TYPES, describe
 
 # By the names of torch's sympy functions.
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -92,7 +92,7 @@ class Symbols:
     def stand_in(self, example: Any) -> Any:
         """A value of the right type with nothing behind it, to carry on with after a call that failed."""
         if isinstance(example, torch.Tensor):
-            dtype = example.dtype.to_real()
+            dtype = example.dtype.to_real() if example.dtype.to_real() in ONNX_TYPES else torch.float32
             part = self.g.value(Like(dtype, [self.size(size) for size in example.shape]))
             return self.g.complex(part, part) if example.is_complex() else part
         kinds = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}

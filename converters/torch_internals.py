@@ -146,3 +146,16 @@ def python_guards(examples: Sequence[Any]) -> Iterator[tuple[sympy.Basic, str]]:
             formula = shape_env.replace(guard.expr)
             if formula.free_symbols:
                 yield formula, f"{Path(frame.filename).name}:{frame.lineno}"
+
+
+def custom_op_overload(op: Any) -> Any:
+    """The overload behind what `torch.library.custom_op` returns; anything else as it is."""
+    return getattr(op, "_opoverload", op) if isinstance(op, torch.library.CustomOpDef) else op
+
+
+def onnx_tracer() -> tuple[list[Any], int]:
+    """While `torch.onnx.export` calls a translation: the list that takes the call's nodes, and the opset."""
+    from torch.onnx._internal.exporter import _core
+
+    tracer: Any = _core.current_tracer
+    return tracer.nodes, tracer.opset.version

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
-from atenforge.converters.errors import VerificationError, first_line
+from atenforge.converters.errors import ExportError, VerificationError, first_line
 from atenforge.converters.program import Program
+from atenforge.converters.request import Example
 from atenforge.converters.session import at_boundary
 from atenforge.converters.torch_internals import pytree
 from atenforge.ops.core.dtypes import describe
@@ -25,28 +26,36 @@ _TOLERANCES = {
 }
 
 
-def verify_program(
-    program: Program, reference: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> None:
+class ReferenceRunError(ExportError):
+    """PyTorch itself can't run the model on some inputs."""
+
+
+def verify_program(program: Program, reference: Callable[..., Any], example: Example) -> None:
     """Raises VerificationError unless both give the same results. Of a random model, only the types can be compared."""
-    expected = run_reference(reference, args, kwargs)
+    expected, where = run_reference(reference, example), f"at {example.label}"
     try:
-        actual = [at_boundary(x) for x in program(*args, **kwargs)]
+        actual = [at_boundary(x) for x in program(*example.args, **example.kwargs)]
     except Exception as error:
-        raise VerificationError(f"ONNX Runtime can't run the exported model: {first_line(error)}") from error
+        raise VerificationError(f"{where}, ONNX Runtime can't run the exported model: {first_line(error)}") from error
     if len(actual) != len(expected):
-        raise VerificationError(f"the exported model has {len(actual)} outputs, but PyTorch's has {len(expected)}")
-    random = any(node.op_type in RANDOM_OPS for node in program.model.graph.all_nodes())
+        raise VerificationError(f"{where}, the exported model has {len(actual)} outputs, and PyTorch {len(expected)}")
     for output, got, want in zip(program.model.graph.outputs, actual, expected, strict=True):
-        if problem := difference(got, want, types_only=random):
-            raise VerificationError(f"{output.name} differs from PyTorch's: {problem}")
+        if problem := difference(got, want, types_only=is_random(program)):
+            raise VerificationError(f"{where}, {output.name} differs from PyTorch's: {problem}")
 
 
-def run_reference(reference: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[torch.Tensor]:
+def is_random(program: Program) -> bool:
+    return any(node.op_type in RANDOM_OPS for node in program.model.graph.all_nodes())
+
+
+def run_reference(reference: Callable[..., Any], example: Example) -> list[torch.Tensor]:
     """PyTorch's flattened results, leaving the inputs, the model and the random generator as they were."""
-    args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, (tuple(args), dict(kwargs)))
+    args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, (example.args, example.kwargs))
     with torch.no_grad(), torch.random.fork_rng(devices=[]), _buffers_restored(reference):
-        leaves = pytree.tree_leaves(reference(*args, **kwargs))
+        try:
+            leaves = pytree.tree_leaves(reference(*args, **kwargs))
+        except Exception as error:
+            raise ReferenceRunError(f"PyTorch can't run the model at {example.label}: {first_line(error)}") from error
         return [at_boundary(leaf).clone() for leaf in leaves if leaf is not None]
 
 

@@ -17,8 +17,8 @@ from atenforge.ops.core.tensor import Graph, Like, Tensor
 class Builder(Arithmetic):
     """Builds one ONNX graph from typed values. Its other layers: `Emitter`, `Values`, `Movement`, `Arithmetic`."""
 
-    def __init__(self, target: Target, *, legalized: bool = True) -> None:
-        super().__init__(target, legalized=legalized)
+    def __init__(self, target: Target, *, legalized: bool = True, optimized: bool = True) -> None:
+        super().__init__(target, legalized=legalized, optimized=optimized)
         self.mutations: dict[str, Tensor] = {}
         # How many tensors the program takes from the call being lowered, if that gives a list and the front end knows.
         self.result_count: int | None = None

@@ -58,9 +58,10 @@ class Ops:
 
 
 class Emitter:
-    def __init__(self, target: Target, *, legalized: bool = True) -> None:
+    def __init__(self, target: Target, *, legalized: bool = True, optimized: bool = True) -> None:
         self._g = cast("Builder", self)
         self.target, self.opset, self._legalized = target, target.opset, legalized
+        self._optimized = optimized  # Off only to tell whether folding or merging causes a mismatch.
         self.op = Ops(self._g)
         self.sizes = Sizes(self._g)
         self.main = self.graph = Graph()
@@ -92,12 +93,12 @@ class Emitter:
         results: Sequence[Tensor] | None = None
         if any(x.parts for x in present):
             results = emit_complex(self._g, op, inputs, attributes, outs)
-        elif len(outs) == 1 and (value := fold(op, inputs, attributes, outs[0])) is not None:
+        elif self._optimized and len(outs) == 1 and (value := fold(op, inputs, attributes, outs[0])) is not None:
             results = [self.constant(value)]
         elif self._legalized:
             results = legalize(self._g, op, inputs, attributes, outs)
         results = results or self.append(op, inputs, attributes, outs)
-        if op not in RANDOM_OPS:
+        if self._optimized and op not in RANDOM_OPS:
             self.graph.memo[key] = (results, inputs)  # Holding the inputs keeps their ids theirs.
         return results
 

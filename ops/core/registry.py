@@ -36,7 +36,7 @@ def overload_name(op: Any) -> str:
     return str(op.name())
 
 
-def lowers(*ops: Any, promotion: Promotion | None = None) -> Callable[[Function], Function]:
+def lowers(*ops: Any, promotion: Promotion | None = None, replace: bool = False) -> Callable[[Function], Function]:
     """Registers `function(g, *arguments)` for these overloads. Name one by text if a supported torch may lack it.
 
     Arguments come in the schema's order with defaults filled in, and keyword-only ones by name. Those about memory
@@ -45,7 +45,7 @@ def lowers(*ops: Any, promotion: Promotion | None = None) -> Callable[[Function]
 
     def register(body: Function) -> Function:
         function = cast(Function, promoted(body, promotion)) if promotion else body
-        _register(ops, Lowering(function, body.__module__))
+        _register(ops, Lowering(function, body.__module__), replace=replace)
         return function
 
     return register
@@ -56,9 +56,9 @@ def decomposed(module: str, *ops: Any) -> None:
     _register(ops, Lowering(None, module))
 
 
-def _register(ops: tuple[Any, ...], lowering: Lowering) -> None:
+def _register(ops: tuple[Any, ...], lowering: Lowering, *, replace: bool = False) -> None:
     for name in map(overload_name, ops):
-        if name in _LOWERINGS:
+        if name in _LOWERINGS and not replace:
             raise ValueError(f"{name} is lowered twice: in {_LOWERINGS[name].module} and in {lowering.module}")
         _LOWERINGS[name] = lowering
 

@@ -7,9 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from atenforge.converters.api import export as export
+    from atenforge.converters.checking import check as check
     from atenforge.converters.errors import ExportError as ExportError
+    from atenforge.converters.extension import lowers as lowers
     from atenforge.converters.profiles import Profile as Profile
     from atenforge.converters.program import Program as Program
+    from atenforge.converters.translation import translation_table as translation_table
+    from atenforge.converters.verifying import verify as verify
 
 __version__ = "0.1.0"
 
@@ -18,7 +22,11 @@ _HOMES = {
     "ExportError": "converters.errors",
     "Profile": "converters.profiles",
     "Program": "converters.program",
+    "check": "converters.checking",
     "export": "converters.api",
+    "lowers": "converters.extension",
+    "translation_table": "converters.translation",
+    "verify": "converters.verifying",
 }
 __all__ = list(_HOMES)
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from pathlib import Path
 from typing import Any
 
 import atenforge
 from atenforge.cli.model_options import add_model_options, model_arguments
+from atenforge.cli.terminal import progress, verdict
 from atenforge.converters.errors import ExportError
 
 
@@ -27,13 +27,10 @@ def add_parser(commands: Any) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.output.resolve() == Path(options.model).resolve():
         raise ExportError(f"{options.output} is the model itself: choose another output")
-    program = atenforge.export(
-        **model_arguments(options),
-        f=options.output,
-        external_data=options.external_data,
-        verify=options.verify,
-        verbose=sys.stderr.isatty(),
-    )
-    verdict = "; it matches PyTorch" if options.verify else ""
-    print(f"Wrote {options.output} ({len(program.model.graph)} nodes){verdict}.")
+    with progress(f"exporting {options.model}"):
+        program = atenforge.export(
+            **model_arguments(options), f=options.output, external_data=options.external_data, verify=options.verify
+        )
+    verified = "; it matches PyTorch" if options.verify else ""
+    print(verdict(f"Wrote {options.output} ({len(program.model.graph)} nodes){verified}.", ok=True))
     return 0

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Sequence
 
 import atenforge
-from atenforge.cli import export_command
+from atenforge.cli import check_command, export_command, verify_command
 from atenforge.converters.errors import ExportError
 
 # Each has `add_parser(commands)`, which sets `run` to a function from the options to the exit status.
-_COMMANDS = (export_command,)
+_COMMANDS = (export_command, check_command, verify_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

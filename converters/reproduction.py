@@ -9,17 +9,20 @@ from pathlib import Path
 import onnx
 import torch
 
-from atenforge.conformance.runtime import to_raw
+from atenforge.converters.session import to_raw
 
 
 def write_reproduction(
     folder: Path, model: bytes, inputs: Sequence[torch.Tensor], expected: Sequence[torch.Tensor]
-) -> None:
+) -> Path:
+    """Returns the script."""
     folder.mkdir(parents=True, exist_ok=True)
+    for stale in (*folder.glob("input_*.pb"), *folder.glob("output_*.pb")):
+        stale.unlink()
     (folder / "model.onnx").write_bytes(model)
     for prefix, tensors in (("input", inputs), ("output", expected)):
         for position, tensor in enumerate(tensors):
             element_type, shape, data = to_raw(tensor)
             proto = onnx.TensorProto(data_type=element_type, dims=shape, raw_data=data)
             (folder / f"{prefix}_{position}.pb").write_bytes(proto.SerializeToString())
-    shutil.copyfile(Path(__file__).with_name("reproduce.py"), folder / "reproduce.py")
+    return shutil.copyfile(Path(__file__).with_name("reproduce.py"), folder / "reproduce.py")

@@ -1,0 +1,53 @@
+"""`atenforge.check`."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from atenforge.converters.errors import Problem, UnsupportedModelError
+from atenforge.converters.request import TORCH_LOCK, Request
+
+_FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class CheckReport:
+    """Each of `problems` has an `op`, a `reason`, a `module` path and a `source` line."""
+
+    target: str
+    problems: Sequence[Problem]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __str__(self) -> str:
+        return f"The model converts for {self.target}." if self.ok else str(UnsupportedModelError(self.problems))
+
+    def to_json(self) -> str:
+        counts = collections.Counter(self.problems)
+        rows = [
+            {"op": p.op, "reason": p.reason, "module": p.module, "source": p.source, "count": count}
+            for p, count in counts.items()
+        ]
+        document = {"format": "atenforge.check", "version": _FORMAT_VERSION, "target": self.target, "ok": self.ok}
+        return json.dumps(document | {"problems": rows}, indent=2)
+
+
+def check(model: Any, args: Any = (), **options: Any) -> CheckReport:
+    """Lists every op, argument, dtype and dynamic dim that `export` would refuse, and writes nothing.
+
+    `options` are those of `export` that describe the model: from `kwargs` to `runtime`. A model that torch can't
+    capture at all raises ExportError, as it does there.
+    """
+    with TORCH_LOCK:
+        request = Request.of(model, args, **options)
+        try:
+            request.convert()
+        except UnsupportedModelError as error:
+            return CheckReport(str(request.target), error.problems)
+    return CheckReport(str(request.target), ())

@@ -1,0 +1,94 @@
+"""The arguments that `export`, `check` and `verify` share, checked and resolved."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from atenforge.converters import profiles, shape_requests
+from atenforge.converters.assembly import assemble
+from atenforge.converters.boundary import Naming
+from atenforge.converters.errors import ExportError
+from atenforge.converters.profiles import Profile
+from atenforge.converters.program import Program
+from atenforge.converters.sources import Source, open_source, resized, tensor_inputs, with_tensors
+from atenforge.converters.torch_internals import pytree
+from atenforge.ops import Builder
+from atenforge.ops.core.targets import Target
+
+# torch's tracing patches global state, so one thread at a time captures, converts or runs a model.
+TORCH_LOCK = threading.RLock()
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    label: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    source: Source
+    target: Target
+    naming: Naming
+    dynamic_shapes: Any
+    ranges: Mapping[str, Mapping[str, Sequence[int]]]  # A profile's, by input.
+
+    @staticmethod
+    def of(
+        model: Any,
+        args: Any = (),
+        *,
+        kwargs: Mapping[str, Any] | None = None,
+        dynamic_shapes: Any = None,
+        dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
+        profile: Profile | None = None,
+        input_names: Sequence[str] | None = None,
+        output_names: Sequence[str] | None = None,
+        opset_version: int | None = None,
+        runtime: str = "onnxruntime",
+    ) -> Request:
+        try:
+            target = Target.parse(runtime, opset_version)
+        except ValueError as error:
+            raise ExportError(str(error)) from None
+        if sum(shapes is not None for shapes in (dynamic_shapes, dynamic_axes, profile)) > 1:
+            raise ExportError("give only one of dynamic_shapes, dynamic_axes and profile")
+        source = open_source(model, args, kwargs)
+        naming = Naming(input_names or (), output_names or ())
+        examples = shape_requests.example_shapes(source, naming) if profile or dynamic_axes else {}
+        ranges = profile.ranges(examples) if profile else {}
+        naming = dataclasses.replace(naming, axes=shape_requests.dynamic_axes(examples, dynamic_axes, ranges, naming))
+        return Request(source, target, naming, dynamic_shapes, ranges)
+
+    def convert(self) -> Program:
+        g, source, naming = Builder(self.target), self.source, self.naming
+        outputs = source.convert(g, naming, self.dynamic_shapes)
+        if len(naming.inputs) > len(g.main.inputs):
+            raise ExportError(f"got {len(naming.inputs)} input names, but the model has {len(g.main.inputs)} inputs")
+        shape_requests.require_dynamic(g, naming)
+        model = assemble(g, outputs, naming.outputs)
+        if self.ranges:
+            model.metadata_props[profiles.METADATA_KEY] = profiles.metadata(self.ranges)
+        leaves = pytree.tree_leaves((source.args, source.kwargs))
+        fed = [isinstance(leaf, torch.Tensor) for leaf in leaves]
+        if sum(fed) < len(g.main.inputs):
+            fed = [isinstance(leaf, torch.Tensor) or type(leaf) is int for leaf in leaves]
+        return Program(model, [x.is_complex for x in outputs], list(source.kwargs), fed)
+
+    def examples(self, program: Program) -> Iterator[Example]:
+        """The user's inputs, and those inputs at a profile's three shapes."""
+        if program.model.graph.inputs and not (self.source.args or self.source.kwargs):
+            raise ExportError("verifying needs example inputs, and this model came without any")
+        yield Example("the example inputs", self.source.args, self.source.kwargs)
+        for point in ("min", "opt", "max") if self.ranges else ():
+            yield self.at(f"the profile's {point} shapes", [shapes[point] for shapes in self.ranges.values()])
+
+    def at(self, label: str, shapes: Sequence[Sequence[int]]) -> Example:
+        tensors = [resized(x, shape) for x, shape in zip(tensor_inputs(self.source), shapes, strict=True)]
+        return Example(label, *with_tensors(self.source, tensors))

@@ -1,0 +1,124 @@
+"""`atenforge.verify`."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx_ir as ir
+
+from atenforge.converters.diagnosis import Fault, Reproduction, first_divergence
+from atenforge.converters.errors import ExportError, VerificationError
+from atenforge.converters.program import Program
+from atenforge.converters.reproduction import write_reproduction
+from atenforge.converters.request import TORCH_LOCK, Example, Request
+from atenforge.converters.sources import captured_program, tensor_inputs
+from atenforge.converters.torch_internals import pytree
+from atenforge.converters.verification import ReferenceRunError, is_random, run_reference, verify_program
+
+_FAULTS: dict[Fault, str] = {
+    "lowering": "atenforge's lowering of this op",
+    "passes": "atenforge's graph passes (constant folding, or the merging of nodes)",
+    "runtime": "ONNX Runtime",
+    "capture": "the capture: the model takes another path in Python than the one that torch.export recorded",
+    "rounding": "nobody: the op is right on PyTorch's own arguments, and magnifies the rounding errors before it",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class VerifyReport:
+    """`op`, `module` and `source` name the first call that diverges, where one could be found."""
+
+    matched: Sequence[str]
+    mismatch: str | None = None
+    op: str | None = None
+    module: str | None = None
+    source: str | None = None
+    error: str | None = None
+    fault: Fault | None = None
+    script: Path | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.mismatch is None
+
+    def __str__(self) -> str:
+        lines = [f"Matches PyTorch at {label}." for label in self.matched]
+        details = {
+            "first call that diverges": self.op,
+            "in module": self.module,
+            "at": self.source,
+            "its error": self.error,
+            "at fault": self.fault and _FAULTS[self.fault],
+            "to reproduce it, run": self.script,
+        }
+        lines += [self.mismatch] if self.mismatch else []
+        return "\n".join(lines + [f"  {label}: {value}" for label, value in details.items() if value])
+
+
+def verify(
+    model: Any, args: Any = (), *, reproduction_dir: str | os.PathLike[str] | None = None, **options: Any
+) -> VerifyReport:
+    """Exports the model and compares it with PyTorch, on `args` and at other sizes of its dynamic dims.
+
+    On a mismatch the report names the first call that diverges and who is at fault, and a standalone script that
+    reproduces it is written to `reproduction_dir`, if one is given. `options` are as for `check`.
+    """
+    with TORCH_LOCK:
+        request = Request.of(model, args, **options)
+        program = request.convert()
+        matched: list[str] = []
+        given = list(request.examples(program))
+        for example in (*given, *(() if request.ranges else _other_sizes(request, program))):
+            try:
+                verify_program(program, request.source.reference(), example)
+            except ReferenceRunError:
+                if any(example is other for other in given):
+                    raise
+            except VerificationError as error:
+                return _explain(request, program, example, VerifyReport(matched, str(error)), reproduction_dir)
+            else:
+                matched.append(example.label + " (in shape and dtype: the model is random)" * is_random(program))
+    return VerifyReport(matched)
+
+
+def _other_sizes(request: Request, program: Program) -> Iterator[Example]:
+    tensors = tensor_inputs(request.source)
+    declared = [value.shape or () for value in program.model.graph.inputs]
+    if len(declared) != len(tensors):
+        return
+    for resize in (lambda size: size + 1, lambda size: 2 * size, lambda size: 1):
+        shapes = [
+            [size if isinstance(dim, int) else resize(size) for dim, size in zip(dims, x.shape, strict=False)]
+            for dims, x in zip(declared, tensors, strict=True)
+        ]
+        if shapes != [list(x.shape) for x in tensors]:
+            yield request.at(f"the shapes {', '.join(map(str, shapes))}", shapes)
+
+
+def _explain(
+    request: Request, program: Program, example: Example, report: VerifyReport, folder: str | os.PathLike[str] | None
+) -> VerifyReport:
+    inputs = program._inputs(example.args, example.kwargs)
+    expected = run_reference(request.source.reference(), example)
+    reproduction = Reproduction(program.model, inputs, expected)
+    if captured := captured_program(request.source):
+        found = first_divergence(captured, request.target, pytree.tree_leaves((example.args, example.kwargs)), inputs)
+        if found:
+            reproduction = found.reproduction
+            report = dataclasses.replace(
+                report, op=found.op, module=found.module, source=found.source, error=found.error, fault=found.fault
+            )
+        else:
+            report = dataclasses.replace(report, fault="capture" if reproduction.error(optimized=False) else "runtime")
+    if folder is None:
+        return report
+    try:
+        model = ir.to_proto(reproduction.model).SerializeToString()
+        script = write_reproduction(Path(folder), model, reproduction.inputs, reproduction.expected)
+    except OSError as error:
+        raise ExportError(f"{report}\ncan't write the reproduction to {folder}: {error.strerror}") from error
+    return dataclasses.replace(report, script=script)
