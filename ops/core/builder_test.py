@@ -136,6 +136,12 @@ def test_mixed_dtypes_are_a_bug_in_the_lowering(g):
         x * 0.5
 
 
+def test_expanding_to_nothing_survives_the_optimizer(g):
+    x = g.input("x", torch.float32, ["n", 1])
+    (result,) = run(g, [-g.expand(x, [-1, 0])], torch.ones(3, 1))
+    assert result.shape == (3, 0)
+
+
 def test_complex_values_cross_the_boundary_packed(g):
     z = torch.randn(2, 3, dtype=torch.complex64, generator=torch.Generator().manual_seed(0))
     value = g.input("z", z.dtype, [2, 3])

@@ -85,6 +85,10 @@ class Movement(Values):
         shape = [have if same(want, -1) else want for have, want in zip(own, shape, strict=True)]
         if same_shape(x.shape, shape):
             return x
+        # ONNX Runtime's optimizer drops an Expand that only takes sizes from 1 to 0.
+        for dim in range(-x.rank, 0):
+            if same(own[dim], 1) and same(shape[dim], 0):
+                return self.expand(self.narrow(x, dim, 0, 0), shape)
         growth = [1 if same(have, want) else want for have, want in zip(own, shape, strict=True)]
         return self.op.Expand(x, growth, out=Like(x.dtype, shape))
 
