@@ -1,0 +1,80 @@
+"""The unscaled discrete Fourier transform along one dim.
+
+For a length that is not a power of two, ONNX Runtime's DFT is several times slower, and its error grows with the
+length: in float32, 1e-4 of the largest result at 400 and 2e-2 at 100,000. So a short transform of such a length is a
+matrix product, and a long or dynamic one runs in float64, which takes hardly longer.
+"""
+
+from __future__ import annotations
+
+import math
+
+import torch
+
+from atenforge.ops import Builder, Dim, Like, Tensor, axis, same
+
+_LARGEST_MATRIX = 512
+
+
+def transform(g: Builder, x: Tensor, dim: int, *, inverse: bool = False, onesided: bool = False) -> Tensor:
+    """The sums of x[j] exp(-2 pi i jk / n), or with `inverse` their mirror image. Only a real `x` is `onesided`."""
+    if inverse:
+        return transform(g, x.conj(), dim, onesided=onesided).conj()
+    n = x.shape[dim]
+    bins = n // 2 + 1 if onesided else n
+    if same(n, 1):
+        return g.complex(x.real, x.imag)
+    if isinstance(n, int) and _by_matrix(n):
+        return _along(g, x, dim, _roots_of_unity(g, n, n, bins, x.real.dtype))
+    z = _kernel(g, x, axis(dim, x.rank), bins, onesided)
+    if x.is_complex or _is_power_of_two(n):
+        return z
+    # Rounding noise in a part that must be zero would flip the phase of these bins between pi and -pi.
+    return g.complex(z.real, g.where(g.positions(z, dim) * 2 % n == 0, 0, z.imag))
+
+
+def real_inverse(g: Builder, half: Tensor, dim: int, n: Dim) -> Tensor:
+    """The real signal of length `n` whose spectrum starts with the n // 2 + 1 bins of `half`, times n."""
+    if isinstance(n, int) and _by_matrix(n):
+        roots = _roots_of_unity(g, n, n // 2 + 1, n, half.real.dtype)
+        mirrored = g.tensor([[1 if 2 * k % n == 0 else 2] for k in range(n // 2 + 1)], half.real.dtype)
+        return _along(g, half.real, dim, roots.real * mirrored) + _along(g, half.imag, dim, roots.imag * mirrored)
+    rest = g.flip(g.narrow(half, dim, 1, (n - 1) // 2), dim)
+    whole = g.cat([half.conj(), rest], dim)
+    shape = list(whole.shape)
+    shape[dim] = n
+    return transform(g, g.reshape(whole, shape), dim).real
+
+
+def _is_power_of_two(n: Dim) -> bool:
+    return isinstance(n, int) and n.bit_count() == 1
+
+
+def _by_matrix(n: int) -> bool:
+    return n <= _LARGEST_MATRIX and not _is_power_of_two(n)
+
+
+def _kernel(g: Builder, x: Tensor, dim: int, bins: Dim, onesided: bool) -> Tensor:
+    if dim == 0:  # DFT takes the first axis for a batch.
+        return g.squeeze(_kernel(g, g.unsqueeze(x, 0), 1, bins, onesided), 0)
+    signal = g.pack(x) if x.is_complex else g.unsqueeze(x, -1)
+    if g.target.onnxruntime and not _is_power_of_two(x.shape[dim]):
+        signal = signal.to(torch.float64)
+    out = Like(signal.dtype, [*x.shape[:dim], bins, *x.shape[dim + 1 :], 2])
+    if g.opset < 20:
+        spectrum = g.op.DFT(signal, axis=dim, onesided=onesided, out=out)
+    else:
+        spectrum = g.op.DFT(signal, None, dim, onesided=onesided, out=out)
+    return g.unpack(spectrum.to(x.real.dtype))
+
+
+def _roots_of_unity(g: Builder, n: int, rows: int, columns: Dim, dtype: torch.dtype) -> Tensor:
+    """The matrix of exp(-2 pi i jk / n). The file holds n values, which the runtime spreads out as it loads."""
+    cosines = [0.0 if 4 * k in (n, 3 * n) else math.cos(math.tau * k / n) for k in range(n)]
+    sines = [0.0 if 2 * k % n == 0 else -math.sin(math.tau * k / n) for k in range(n)]
+    powers = g.unsqueeze(g.arange(rows), 1) * g.arange(columns) % n
+    return g.take(g.complex(g.tensor(cosines, dtype), g.tensor(sines, dtype)), 0, powers)
+
+
+def _along(g: Builder, x: Tensor, dim: int, matrix: Tensor) -> Tensor:
+    return g.movedim(g.movedim(x, dim, -1) @ matrix, -1, dim)
