@@ -27,7 +27,7 @@ def transform(g: Builder, x: Tensor, dim: int, *, inverse: bool = False, oneside
     if isinstance(n, int) and _by_matrix(n):
         return _along(g, x, dim, _roots_of_unity(g, n, n, bins, x.real.dtype))
     z = _kernel(g, x, axis(dim, x.rank), bins, onesided)
-    if x.is_complex or _is_power_of_two(n):
+    if x.is_complex:
         return z
     # Rounding noise in a part that must be zero would flip the phase of these bins between pi and -pi.
     return g.complex(z.real, g.where(g.positions(z, dim) * 2 % n == 0, 0, z.imag))
