@@ -1,26 +1,30 @@
-"""Sums, products and quotients."""
+"""Sums, products and quotients.
+
+Beside a half tensor, PyTorch's CPU kernels keep a scalar factor or divisor in float32, but round a scalar summand.
+"""
 
 from __future__ import annotations
 
 import torch
 
 from atenforge.ops import INT_TO_FLOAT, NO_OPMATH, PROMOTE, Builder, Scalar, Tensor, aten, lowers, same
-from atenforge.ops.elementwise.numerics import literal
+from atenforge.ops.elementwise.numerics import literal, widened
 
 
 def scaled(g: Builder, x: Tensor, factor: Scalar) -> Tensor:
     return x if same(factor, 1) else x * g.tensor(factor, x.dtype)
 
 
-@lowers(aten.add.Tensor, aten.add.Scalar, promotion=PROMOTE)
+@lowers(aten.add.Tensor, aten.add.Scalar, promotion=NO_OPMATH)
 def add(g: Builder, x: Tensor, y: Tensor, alpha: Scalar = 1) -> Tensor:
-    y = scaled(g, y, alpha)
-    return x | y if x.dtype == torch.bool else x + y
+    if x.dtype == torch.bool:
+        return x | scaled(g, y, alpha)
+    return x + y if same(alpha, 1) else (widened(x) + scaled(g, widened(y), alpha)).to(x.dtype)
 
 
-@lowers(aten.sub.Tensor, aten.sub.Scalar, promotion=PROMOTE)
+@lowers(aten.sub.Tensor, aten.sub.Scalar, promotion=NO_OPMATH)
 def sub(g: Builder, x: Tensor, y: Tensor, alpha: Scalar = 1) -> Tensor:
-    return x - scaled(g, y, alpha)
+    return x - y if same(alpha, 1) else (widened(x) - scaled(g, widened(y), alpha)).to(x.dtype)
 
 
 @lowers(aten.rsub.Tensor, aten.rsub.Scalar)

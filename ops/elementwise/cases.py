@@ -22,9 +22,12 @@ from atenforge.ops.elementwise import (
 )
 
 _MAGNIFIED = "PyTorch rounds the argument of an exponential to float32, and the exponential magnifies that"
+_HALF_QUOTIENT = "PyTorch rounds each step to half precision, which puts some large quotients off by one"
 
 CASES = [
-    OpCase("add", arithmetic.add),
+    OpCase("add", arithmetic.add).judged_in_float64(
+        matcher=lambda s: "alpha" in s.kwargs, reason="PyTorch rounds alpha * other to half precision"
+    ),
     OpCase("sub", arithmetic.sub),
     OpCase("rsub", arithmetic.rsub),
     OpCase("mul", arithmetic.mul),
@@ -47,8 +50,10 @@ CASES = [
     OpCase("round", rounding.round_),
     OpCase("frac", rounding.frac),
     OpCase("div.trunc_rounding", rounding.div_with_mode),
-    OpCase("div.floor_rounding", rounding.div_with_mode),
-    OpCase("floor_divide", rounding.floor_divide),
+    OpCase("div.floor_rounding", rounding.div_with_mode).judged_in_float64(
+        dtypes=[torch.float16], reason=_HALF_QUOTIENT
+    ),
+    OpCase("floor_divide", rounding.floor_divide).judged_in_float64(dtypes=[torch.float16], reason=_HALF_QUOTIENT),
     OpCase("fmod", rounding.fmod),
     OpCase("remainder", rounding.remainder),
     OpCase("__rmod__", rounding.remainder),
@@ -76,7 +81,9 @@ CASES = [
     OpCase("log2", exponentials.log2),
     OpCase("log10", exponentials.log10),
     OpCase("log1p", exponentials.log1p),
-    OpCase("logaddexp", exponentials.logaddexp),
+    OpCase("logaddexp", exponentials.logaddexp).judged_in_float64(
+        dtypes=[torch.complex64], reason="terms of opposite phase cancel, and PyTorch sums them in float32"
+    ),
     OpCase("logaddexp2", exponentials.logaddexp2),
     OpCase("sigmoid", exponentials.sigmoid),
     OpCase("logit", exponentials.logit).judged_in_float64(

@@ -36,7 +36,8 @@ def log(g: Builder, z: Tensor) -> Tensor:
     a, b = abs(z.real), abs(z.imag)
     large = g.maximum(a, b)
     ratio = g.where(a == b, 1, g.minimum(a, b) / large)
-    return g.complex(g.log(large) + g.log1p(ratio * ratio) / 2, atan2(g, z.imag, z.real))
+    log_size = g.where(g.isinf(z), math.inf, g.log(large) + g.log1p(ratio * ratio) / 2)
+    return g.complex(log_size, atan2(g, z.imag, z.real))
 
 
 @expands("Sqrt", COMPLEX)

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 
 import torch
 
 from atenforge.ops import COMPLEX, INT_TO_FLOAT, PROMOTE, Builder, Tensor, aten, expands, lowers
+from atenforge.ops.elementwise.numerics import widened
+
+# Beside a half tensor, a scalar is rounded to half precision too.
+_ROUNDING_SCALARS = dataclasses.replace(INT_TO_FLOAT, widen=False)
 
 
 @lowers(aten.exp.default, promotion=INT_TO_FLOAT)
@@ -80,8 +85,9 @@ def _logarithm(g: Builder, x: Tensor, base: float) -> Tensor:
 def logaddexp(g: Builder, x: Tensor, y: Tensor) -> Tensor:
     if x.is_complex:
         x_leads = x.real >= y.real
-        large, small = g.where(x_leads, x, y), g.where(x_leads, y, x)
-        return large + log1p(g, g.exp(small - large))
+        # In complex128, because terms of opposite phase cancel.
+        large, small = (z.to(torch.complex128) for z in (g.where(x_leads, x, y), g.where(x_leads, y, x)))
+        return (large + log1p(g, g.exp(small - large))).to(x.dtype)
     return g.maximum(x, y) + g.log1p(g.exp(-_gap(g, x, y)))
 
 
@@ -103,16 +109,21 @@ def logit(g: Builder, x: Tensor, eps: float | None = None) -> Tensor:
     return g.log(x / (1 - x))
 
 
-@lowers(aten.xlogy.Tensor, aten.xlogy.Scalar_Other, aten.xlogy.Scalar_Self, promotion=INT_TO_FLOAT)
+@lowers(aten.xlogy.Tensor, aten.xlogy.Scalar_Other, aten.xlogy.Scalar_Self, promotion=_ROUNDING_SCALARS)
 def xlogy(g: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return g.where((x == 0) & ~g.isnan(y), 0, x * g.log(y))
+    return _times_logarithm(g, x, y, g.log(widened(y)))
 
 
 @lowers(
     aten.special_xlog1py.default,
     aten.special_xlog1py.other_scalar,
     aten.special_xlog1py.self_scalar,
-    promotion=INT_TO_FLOAT,
+    promotion=_ROUNDING_SCALARS,
 )
 def xlog1py(g: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return g.where((x == 0) & ~g.isnan(y), 0, x * g.log1p(y))
+    return _times_logarithm(g, x, y, g.log1p(widened(y)))
+
+
+def _times_logarithm(g: Builder, x: Tensor, y: Tensor, logarithm: Tensor) -> Tensor:
+    rounded = widened(logarithm.to(x.dtype))  # As in PyTorch.
+    return g.where((x == 0) & ~g.isnan(y), 0, widened(x) * rounded).to(x.dtype)

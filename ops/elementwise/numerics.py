@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from atenforge.ops import Builder, Tensor
+from atenforge.ops import Builder, Tensor, opmath
 
 
 def literal(x: Tensor | None) -> bool | int | float | complex | None:
@@ -13,6 +13,11 @@ def literal(x: Tensor | None) -> bool | int | float | complex | None:
         real, imag = map(literal, x.parts)
         return None if real is None or imag is None else real + imag * 1j if imag else real
     return None if x is None or x.rank or x.constant is None else x.constant.item()
+
+
+def widened(x: Tensor) -> Tensor:
+    """`x` in the dtype that PyTorch computes it in."""
+    return x.to(opmath(x.dtype))
 
 
 def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:

@@ -174,6 +174,35 @@ def test_integers_are_exact(op, dtype):
     assert torch.equal(run(op, x, y), op(x, y))
 
 
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=str)
+def test_the_least_integer_divided_by_minus_one_wraps_round(dtype):
+    x, y = torch.tensor([torch.iinfo(dtype).min, 7], dtype=dtype), torch.tensor([-1], dtype=dtype)
+    assert torch.equal(run(aten.floor_divide.default, x, y), -x)
+    assert run(aten.fmod.Tensor, x, y).tolist() == run(aten.remainder.Tensor, x, y).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("dtype", HALVES, ids=str)
+@pytest.mark.parametrize(
+    "op",
+    [
+        aten.add.Tensor,
+        aten.sub.Tensor,
+        aten.rsub.Scalar,
+        aten.mul.Tensor,
+        aten.div.Tensor,
+        aten.floor_divide.default,
+        aten.fmod.Scalar,
+        aten.remainder.Scalar,
+        aten.pow.Tensor_Scalar,
+        aten.xlogy.Scalar_Other,
+    ],
+    ids=str,
+)
+def test_a_scalar_beside_half_precision_is_rounded_as_in_pytorch(op, dtype):
+    x = torch.tensor([1.1, -1.1, 11, 33, 1000], dtype=dtype)
+    assert_identical(run(op, x, 1.1), op(x, 1.1))
+
+
 @pytest.mark.parametrize(
     ("op", "operands", "nodes"),
     [

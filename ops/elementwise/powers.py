@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from atenforge.ops import INT_TO_FLOAT, PROMOTE, Builder, Scalar, Tensor, aten, lowers, result_type
+from atenforge.ops import INT_TO_FLOAT, NO_OPMATH, PROMOTE, Builder, Scalar, Tensor, aten, lowers, result_type
 from atenforge.ops.elementwise.numerics import literal
 
 
@@ -21,12 +21,12 @@ def rsqrt(g: Builder, x: Tensor) -> Tensor:
     return 1 / g.sqrt(x)
 
 
-@lowers(aten.pow.Tensor_Tensor, aten.pow.Scalar, promotion=PROMOTE)
+@lowers(aten.pow.Tensor_Tensor, aten.pow.Scalar, promotion=NO_OPMATH)
 def pow_(g: Builder, x: Tensor, exponent: Tensor) -> Tensor:
     return _integer_power(g, x, exponent) if x.is_integral else x**exponent
 
 
-@lowers(aten.pow.Tensor_Scalar, promotion=PROMOTE)
+@lowers(aten.pow.Tensor_Scalar, promotion=NO_OPMATH)
 def pow_scalar(g: Builder, x: Tensor, exponent: Tensor) -> Tensor:
     """PyTorch takes the same shortcuts, which show: pow(-inf, 0.5) is NaN here, and inf for a tensor exponent."""
     value = literal(exponent)
@@ -34,6 +34,8 @@ def pow_scalar(g: Builder, x: Tensor, exponent: Tensor) -> Tensor:
         return g.full(x.shape, 1, x.dtype)
     if value == 1:
         return x
+    if x.dtype == torch.float16:
+        return x**exponent
     if isinstance(value, int) and value > 0:
         return _repeated_product(x, value)
     if value in (0.5, -0.5):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from atenforge.ops import (
+    NO_OPMATH,
     PROMOTE,
     Builder,
     Scalar,
@@ -18,6 +19,7 @@ from atenforge.ops import (
     same,
 )
 from atenforge.ops.elementwise.arithmetic import div
+from atenforge.ops.elementwise.numerics import literal
 
 
 @lowers(aten.floor.default)
@@ -47,19 +49,22 @@ def round_(g: Builder, x: Tensor, decimals: int = 0) -> Tensor:
 
 @lowers(aten.floor_divide.default, aten.floor_divide.Scalar, promotion=PROMOTE)
 def floor_divide(g: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return x // y
+    if not x.is_integral or not x.dtype.is_signed or literal(y) not in (None, -1):
+        return x // y
+    # Dividing the least integer by -1 overflows, which traps and kills the runtime's process.
+    return g.where(y == -1, -x, x // g.where(y == -1, 1, y))
 
 
-def trunc_divide(g: Builder, x: Tensor, y: Tensor | Scalar) -> Tensor:
+def trunc_divide(g: Builder, x: Tensor | Scalar, y: Tensor | Scalar) -> Tensor:
     dtype = result_type(x, y)
+    dividend = g.tensor(x, dtype).to(opmath(dtype))
     if is_integral(dtype):
-        return g.op.Div(x.to(dtype), g.tensor(y, dtype))
-    wide = opmath(dtype)
+        return g.op.Div(dividend, g.tensor(y, dtype))
     if not isinstance(y, Tensor) or same(y.numel, 1):
-        return trunc(g, x.to(dtype).to(wide) / g.tensor(y, wide)).to(dtype)
+        return trunc(g, dividend / g.tensor(y, dividend.dtype)).to(dtype)
     # Unless the divisor is a single number, PyTorch rounds the quotient to half precision before it truncates.
-    quotient = x.to(dtype).to(wide) / y.to(dtype).to(wide)
-    return trunc(g, quotient.to(dtype).to(wide)).to(dtype)
+    quotient = dividend / y.to(dtype).to(dividend.dtype)
+    return trunc(g, quotient.to(dtype).to(dividend.dtype)).to(dtype)
 
 
 @lowers(aten.div.Tensor_mode, aten.div.Scalar_mode)
@@ -70,12 +75,13 @@ def div_with_mode(g: Builder, x: Tensor, y: Tensor, rounding_mode: str | None = 
     return divisions[rounding_mode](g, x, y)
 
 
-@lowers(aten.fmod.Tensor, aten.fmod.Scalar, promotion=PROMOTE)
+@lowers(aten.fmod.Tensor, aten.fmod.Scalar, promotion=NO_OPMATH)
 def fmod(g: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return g.fmod(x, y)
+    # The sign of the divisor makes no difference, and an integer -1 could trap.
+    return g.fmod(x, abs(y) if x.is_integral else y)
 
 
-@lowers(aten.remainder.Tensor, aten.remainder.Scalar, aten.remainder.Scalar_Tensor, promotion=PROMOTE)
+@lowers(aten.remainder.Tensor, aten.remainder.Scalar, aten.remainder.Scalar_Tensor, promotion=NO_OPMATH)
 def remainder(g: Builder, x: Tensor, y: Tensor) -> Tensor:
     return x % y
 
