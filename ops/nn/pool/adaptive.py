@@ -9,7 +9,7 @@ import torch
 
 from atenforge.ops import PROMOTE, Builder, Dim, Like, Tensor, Unpromoted, aten, known, lowers, opmath, same, same_shape
 from atenforge.ops.nn.conv.windows import Window, per_axis
-from atenforge.ops.nn.pool.kernels import has_kernel, pool
+from atenforge.ops.nn.pool.kernels import has_kernel, max_pool_values, pool
 from atenforge.ops.nn.pool.spans import Spans, along, window_maxima, window_sums, winner
 
 
@@ -39,7 +39,7 @@ def _adaptive_max_pool(rank: int) -> Callable[..., tuple[Tensor, Tensor]]:
         values, indices = window_maxima(g, x, [_even_spans(g, *pair) for pair in zip(sizes, counts, strict=True)])
         # Models seldom use the indices, and the values alone have faster ways.
         if has_kernel(g, "MaxPool", x.dtype) and (windows := _uniform_windows(sizes, counts)):
-            values = pool(g, "MaxPool", x, windows)
+            values = max_pool_values(g, x, windows)
         elif all(same(count, 1) for count in counts):
             values = g.amax(x, range(-rank, 0), keepdim=True)
         return values, indices

@@ -1,31 +1,60 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Iterator, Sequence
 
-from atenforge.conformance import OpCase
-from atenforge.ops import FLOATS, aten
+import torch
+from torch.nn import functional
+
+from atenforge.conformance import OpCase, Results, Sample
+from atenforge.ops import FLOATS, INTEGERS, aten
 from atenforge.ops.nn.pool import adaptive, maximum, samples
 
 _RANKS = (1, 2, 3)
+_WIDE = (torch.float32, torch.float64)
 _HALF_SUMS = "PyTorch rounds the partial sums to half precision"
 
+
+def _padded_pool(x: torch.Tensor, pool: Callable[..., torch.Tensor], padding: int) -> torch.Tensor:
+    return pool(functional.pad(x, (0, 1, 1, 1)), 3, 2, padding, ceil_mode=True)
+
+
+def _picks_from_each_plane(results: Results, rank: int) -> None:
+    """The windows are random, but for the last."""
+    planes = results.sample.input.flatten(-rank)
+    values, *indices = (x.flatten(-rank) for x in results.actual)
+    results.assert_close(values[..., -1], results.expected[0].flatten(-rank)[..., -1], "the last window")
+    assert (values.unsqueeze(-1) == planes.unsqueeze(-2)).any(-1).all(), "a maximum is not in its plane"
+    for index in indices:
+        results.assert_close(planes.gather(-1, index), values, "the values at the indices")
+
+
+def _own(name: str, calls: Callable[..., Iterator[Sample]], rank: int, dtypes: Sequence[torch.dtype]) -> OpCase:
+    op = getattr(aten, name).default if hasattr(aten, name) else getattr(functional, name)
+    return OpCase(name, samples=functools.partial(calls, rank=rank), op=op, dtypes=dtypes)
+
+
 CASES = [
+    *(_own(f"avg_pool{rank}d", samples.averages, rank, (*_WIDE, torch.int64)) for rank in _RANKS),
+    *(_own(f"max_pool{rank}d_with_indices", samples.maxima, rank, (*FLOATS, *INTEGERS)) for rank in _RANKS),
+    *(_own(f"lp_pool{rank}d", samples.norms, rank, _WIDE) for rank in _RANKS),
+    *(_own(f"fractional_max_pool{rank}d", samples.fractions, rank, FLOATS) for rank in (2, 3)),
+    OpCase("pool after pad", samples=samples.negative_images, op=_padded_pool, dtypes=FLOATS),
+    *(
+        OpCase(
+            f"nn.functional.fractional_max_pool{rank}d",
+            adaptive.fractional_max_pool,
+            nondeterministic=True,
+            comparison=functools.partial(_picks_from_each_plane, rank=rank),
+        )
+        for rank in (2, 3)
+    ),
     *(OpCase(f"nn.functional.max_pool{rank}d") for rank in _RANKS),
     *(OpCase(f"nn.functional.avg_pool{rank}d") for rank in _RANKS),
     OpCase("nn.functional.adaptive_avg_pool1d"),
     OpCase("nn.functional.adaptive_avg_pool2d"),
     OpCase("nn.functional.adaptive_avg_pool3d").judged_in_float64(reason=_HALF_SUMS),
     *(OpCase(f"nn.functional.adaptive_max_pool{rank}d") for rank in _RANKS),
-    *(
-        OpCase(
-            f"fractional_max_pool{rank}d",
-            adaptive.fractional_max_pool,
-            samples=functools.partial(samples.fractions, rank=rank),
-            op=getattr(aten, f"fractional_max_pool{rank}d").default,
-            dtypes=FLOATS,
-        )
-        for rank in (2, 3)
-    ),
     OpCase("_adaptive_avg_pool2d", opinfo="nn.functional.adaptive_avg_pool2d", op=aten._adaptive_avg_pool2d.default),
     OpCase(
         "_adaptive_avg_pool3d", opinfo="nn.functional.adaptive_avg_pool3d", op=aten._adaptive_avg_pool3d.default

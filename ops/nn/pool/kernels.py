@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from atenforge.ops import Builder, Dim, Like, Tensor, opmath
+from atenforge.ops.core.inference import op_set
 from atenforge.ops.nn.conv.windows import Window, counts, onnx_attributes, per_axis, sliding
 from atenforge.ops.nn.pool.spans import Spans
+
+_LAYERS = op_set(
+    """BatchNormalization Conv ConvTranspose Gemm InstanceNormalization LayerNormalization LSTM GRU MatMul Relu Sigmoid
+    Softmax Tanh"""
+)
 
 
 def pooling_windows(
@@ -53,8 +60,48 @@ def pool(g: Builder, op: str, x: Tensor, windows: Sequence[Window], *, indices: 
     """The values of ONNX's `op` or, with `indices`, its second result. `x` may lack the batch axis."""
     if x.rank == len(windows) + 1:
         return g.squeeze(pool(g, op, g.unsqueeze(x, 0), windows, indices=indices, **extra), 0)
+    if op == "MaxPool":
+        x = _unfusable(g, x)
     attributes = {"kernel_shape": [w.kernel for w in windows], **onnx_attributes(windows), **extra}
     if all(w.dilation == 1 for w in windows):
         del attributes["dilations"]
     shape = [*x.shape[:2], *counts(x, windows)]
     return g.emit(op, [x], attributes, [Like(x.dtype, shape), *[Like(torch.int64, shape)] * indices])[-1]
+
+
+def max_pool_values(g: Builder, x: Tensor, windows: Sequence[Window]) -> Tensor:
+    """ONNX Runtime's search starts from the lowest finite number, which a window of -inf would come out as."""
+    values = pool(g, "MaxPool", x, windows)
+    if not _may_be_masked(x):
+        return values
+    unmasked = pool(g, "MaxPool", (x != -math.inf).to(x.dtype), windows)
+    return g.where(unmasked == 0, -math.inf, values)
+
+
+def _may_be_masked(x: Tensor) -> bool:
+    """Whether -inf can reach `x` other than through a layer's arithmetic: from an input, a constant or a logarithm."""
+    pending, seen = [x], {id(x)}
+    while pending:
+        x = pending.pop()
+        if not x.is_floating or (x.node and x.node.op in _LAYERS):
+            continue
+        if x.constant is not None:
+            if x.constant.isneginf().any():
+                return True
+        elif x.node is None or x.node.op in ("If", "Log", "Loop"):
+            return True
+        else:
+            pending += [source for source in x.node.inputs if source is not None and id(source) not in seen]
+            seen.update(map(id, x.node.inputs))
+    return False
+
+
+def _unfusable(g: Builder, x: Tensor) -> Tensor:
+    """ONNX Runtime folds a Pad of zeros into MaxPool's own padding, which is -inf, unless the Pad names its axes."""
+    node = x.node
+    if node and node.op == "Cast" and (source := node.inputs[0]) is not None:
+        return _unfusable(g, source).to(x.dtype)
+    if not node or node.op != "Pad" or len(node.inputs) > 3:
+        return x
+    inputs = [*node.inputs, None][:3]
+    return g.emit("Pad", [*inputs, g.vector(range(x.rank))], node.attributes, [Like(x.dtype, x.shape)])[0]

@@ -10,7 +10,7 @@ import torch
 
 from atenforge.ops import Builder, Dim, Tensor, aten, known, lowers, opmath
 from atenforge.ops.nn.conv.windows import Window
-from atenforge.ops.nn.pool.kernels import clipped, has_kernel, pool, pooling_windows
+from atenforge.ops.nn.pool.kernels import clipped, has_kernel, max_pool_values, pool, pooling_windows
 from atenforge.ops.nn.pool.spans import Spans, along, window_maxima
 
 
@@ -29,7 +29,7 @@ def _max_pool(rank: int, *, with_indices: bool) -> Callable[..., Any]:
             results = _gathered(g, x, windows)
             return results if with_indices else results[0]
         # A node without indices is far faster, and is all that remains if the model drops them.
-        values = pool(g, "MaxPool", x, windows)
+        values = max_pool_values(g, x, windows)
         return (values, _indices(g, x, windows, values)) if with_indices else values
 
     return max_pool
