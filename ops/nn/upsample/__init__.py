@@ -1,0 +1,1 @@
+"""Resampling: to a new size, and at the points of a grid."""

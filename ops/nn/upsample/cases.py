@@ -1,0 +1,60 @@
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import torch
+
+from atenforge.conformance import OpCase, torch_version
+from atenforge.conformance.gates import ALWAYS
+from atenforge.ops import FLOATS, aten
+from atenforge.ops.nn.upsample import grids, interpolate, samples
+
+_HALVES = "PyTorch rounds the positions, the weights or the partial sums to half precision"
+_POSITIONS = "positions are rounded to float32, in PyTorch from a step and in Resize from its reciprocal"
+
+
+def _overload_case(name: str, overload: str) -> OpCase:
+    def op(*args: Any) -> Any:
+        return getattr(getattr(aten, name), overload)(*args)
+
+    rank, filtered = int(name.removesuffix("_aa")[-2]), name in interpolate.FILTERED
+    calls = samples.sizes_or_scales if overload == "vec" else samples.sizes_with_scales
+    return OpCase(
+        f"{name}.{overload}",
+        samples=functools.partial(calls, rank=rank, filtered=filtered),
+        op=op,
+        dtypes=(torch.float32, torch.float64, *[torch.uint8] * (rank == 2 or not filtered)),
+        resize=samples.wider_than_one if filtered and rank == 2 else None,
+        enabled_if=torch_version >= "2.13" if "lanczos" in name else ALWAYS,
+    )
+
+
+CASES = [
+    OpCase("nn.functional.interpolate")
+    .judged_in_float64(reason=_HALVES)
+    .tolerance({torch.float32: (1.3e-6, 2e-6)}, of_scale=True, variant="bicubic", reason=_POSITIONS),
+    OpCase("nn.functional.upsample_bilinear").judged_in_float64(reason=_HALVES),
+    OpCase("nn.functional.upsample_nearest"),
+    OpCase("_upsample_bilinear2d_aa", resize=samples.wider_than_one).tolerance(
+        {torch.float32: (1.3e-6, 4e-6)}, of_scale=True, reason=_POSITIONS
+    ),
+    *(
+        _overload_case(name, overload)
+        for name in (*interpolate.NEAREST, *interpolate.FILTERED)
+        for overload in ("default", "vec")
+    ),
+    OpCase("nn.functional.grid_sample", grids.grid_sample).judged_in_float64(reason=_HALVES),
+    OpCase("grid_sampler_2d", grids.grid_sample).judged_in_float64(reason=_HALVES),
+    OpCase("grid_sampler_3d", grids.grid_sample).judged_in_float64(reason=_HALVES),
+    OpCase("grid_sampler", samples=samples.far_points, op=aten.grid_sampler.default, dtypes=FLOATS).judged_in_float64(
+        reason=_HALVES
+    ),
+    OpCase(
+        "affine_grid_generator",
+        grids.affine_grid,
+        samples=samples.affine_maps,
+        op=aten.affine_grid_generator.default,
+        dtypes=(torch.float32, torch.float64),
+    ),
+]

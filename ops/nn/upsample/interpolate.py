@@ -1,0 +1,60 @@
+"""The overloads behind `F.interpolate`. Each takes sizes with a scale for each axis or, as `.vec`, one or the other."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from atenforge.ops import Builder, Dim, Number, Tensor, lowers
+from atenforge.ops.nn.upsample import filters
+from atenforge.ops.nn.upsample.axes import Axis, scaled_size
+from atenforge.ops.nn.upsample.nearest import nearest
+
+NEAREST = {
+    f"{name}{rank}d": exact
+    for name, exact in (("upsample_nearest", False), ("_upsample_nearest_exact", True))
+    for rank in (1, 2, 3)
+}
+FILTERED = {
+    "upsample_linear1d": filters.LINEAR,
+    "upsample_bilinear2d": filters.LINEAR,
+    "upsample_trilinear3d": filters.LINEAR,
+    "upsample_bicubic2d": filters.CUBIC,
+    "_upsample_bilinear2d_aa": filters.ANTIALIASED_LINEAR,
+    "_upsample_bicubic2d_aa": filters.ANTIALIASED_CUBIC,
+    "_upsample_lanczos2d_aa": filters.ANTIALIASED_LANCZOS,
+}
+
+
+def _upsample_nearest(g: Builder, x: Tensor, counts: list[Dim] | None, *scales: Any, exact: bool) -> Tensor:
+    return nearest(g, x, _axes(g, x, counts, scales), exact=exact)
+
+
+def _upsample_filtered(
+    g: Builder, x: Tensor, counts: list[Dim] | None, align_corners: bool, *scales: Any, kernel: filters.Filter
+) -> Tensor:
+    return filters.filtered(g, x, _axes(g, x, counts, scales, align_corners), kernel=kernel)
+
+
+def _axes(
+    g: Builder, x: Tensor, counts: Sequence[Dim] | None, given: Sequence[Any], align_corners: bool = False
+) -> list[Axis]:
+    sizes = x.shape[2:]
+    scales = given[0] if isinstance(given[0], list) else given if len(given) == len(sizes) else [None] * len(sizes)
+    counts = counts or [scaled_size(g, size, scale) for size, scale in zip(sizes, scales, strict=True)]
+    return [
+        Axis(dim, size, count, scale if isinstance(scale, Number) or (scale or 0) > 0 else None, align_corners)
+        for dim, size, count, scale in zip(range(-len(sizes), 0), sizes, counts, scales, strict=True)
+    ]
+
+
+def _register(name: str, function: Callable[..., Tensor], **options: Any) -> None:
+    lowering = functools.update_wrapper(functools.partial(function, **options), function)
+    lowers(f"aten::{name}", f"aten::{name}.vec")(lowering)
+
+
+for _name, _exact in NEAREST.items():
+    _register(_name, _upsample_nearest, exact=_exact)
+for _name, _kernel in FILTERED.items():
+    _register(_name, _upsample_filtered, kernel=_kernel)
