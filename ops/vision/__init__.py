@@ -1,0 +1,1 @@
+"""torchvision's operators. They are registered by name, so exporting never imports torchvision."""
