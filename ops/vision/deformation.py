@@ -31,18 +31,18 @@ def deform_conv2d(
 ) -> Tensor:
     windows = sliding(weight.shape[2:], [stride_h, stride_w], [dilation_h, dilation_w], [pad_h, pad_w])
     batch, filters, counts = x.shape[0], weight.shape[0], offset.shape[2:]
-    out = Like(x.dtype, [batch, filters, *counts])
+    shape = [batch, filters, *counts]
     # ONNX Runtime's kernel rejects an empty weight.
     if g.runs("DeformConv", x.dtype) and known(weight.numel > 0):
         attributes = {**onnx_attributes(windows), "group": groups, "offset_group": offset_groups}
-        return g.op.DeformConv(x, weight, offset, bias, *[mask] * use_mask, **attributes, out=out)
+        return g.op.DeformConv(x, weight, offset, bias, *[mask] * use_mask, **attributes, out=Like(x.dtype, shape))
     planes = g.reshape(x, [batch * offset_groups, x.shape[1] // offset_groups, *x.shape[2:]])
     columns = _displaced_patches(g, planes, offset, windows)
     if use_mask:
         columns *= g.reshape(mask, [planes.shape[0], 1, columns.shape[2]])
     depth = weight.shape[1] * volume(windows)
     columns = g.reshape(columns, [batch, groups, depth, math.prod(counts)])
-    return with_bias(g, g.reshape(g.reshape(weight, [groups, filters // groups, depth]) @ columns, out.shape), bias)
+    return with_bias(g, g.reshape(g.reshape(weight, [groups, filters // groups, depth]) @ columns, shape), bias)
 
 
 def _displaced_patches(g: Builder, x: Tensor, offset: Tensor, windows: Sequence[Window]) -> Tensor:

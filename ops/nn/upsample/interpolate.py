@@ -41,7 +41,8 @@ def _axes(
     g: Builder, x: Tensor, counts: Sequence[Dim] | None, given: Sequence[Any], align_corners: bool = False
 ) -> list[Axis]:
     sizes = x.shape[2:]
-    scales = given[0] if isinstance(given[0], list) else given if len(given) == len(sizes) else [None] * len(sizes)
+    per_axis = given if len(given) == len(sizes) else [None] * len(sizes)
+    scales: Sequence[Any] = given[0] if isinstance(given[0], list) else per_axis
     counts = counts or [scaled_size(g, size, scale) for size, scale in zip(sizes, scales, strict=True)]
     return [
         Axis(dim, size, count, scale if isinstance(scale, Number) or (scale or 0) > 0 else None, align_corners)
