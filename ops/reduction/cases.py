@@ -77,12 +77,20 @@ CASES = [
     ),
     OpCase("cumprod.regrouped", samples=samples.products_that_regrouping_breaks, op=torch.cumprod, dtypes=_FULL),
     OpCase("logcumsumexp.far_apart", samples=samples.far_apart, op=torch.logcumsumexp, dtypes=_FULL),
-    OpCase("nansum", sums.nansum),
+    OpCase("nansum", sums.nansum).judged_in_float64(reason=_STEPWISE),
     OpCase("nanmean", sums.nanmean).judged_in_float64(reason=_STEPWISE),
     OpCase("count_nonzero", sums.count_nonzero),
-    OpCase("prod", sums.prod).judged_in_float64(reason=_STEPWISE),
-    OpCase("logsumexp", sums.logsumexp, extremes=True),
-    OpCase("special.logsumexp", sums.logsumexp, opinfo="logsumexp", op=torch.special.logsumexp),
+    OpCase("prod", sums.prod)
+    .judged_in_float64(reason=_STEPWISE)
+    .judged_in_float64(
+        dtypes=[torch.float32],
+        mode="numerics",
+        reason="a partial product of PyTorch's underflows, and zero times infinity is NaN",
+    ),
+    OpCase("logsumexp", sums.logsumexp, extremes=True).judged_in_float64(reason=_STEPWISE),
+    OpCase("special.logsumexp", sums.logsumexp, opinfo="logsumexp", op=torch.special.logsumexp).judged_in_float64(
+        reason=_STEPWISE
+    ),
     OpCase("trace", sums.trace),
     OpCase("sum_to_size", sums.sum_to_size),
     OpCase("cov", moments.cov).judged_in_float64(reason=_STEPWISE),

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from atenforge.ops import INT_TO_FLOAT, Builder, Scalar, Tensor, Unpromoted, aten, lowers, opmath, same
+from atenforge.ops import INT_TO_FLOAT, Builder, Scalar, Tensor, aten, lowers, opmath, same
 
 
 def moments(
@@ -62,23 +62,27 @@ def _covariance(g: Builder, x: Tensor, correction: int, repeats: Tensor | None, 
     """Rows are variables, and columns are observations, which `repeats` counts and `weights` ranks by reliability."""
     x = g.unsqueeze(x, *range(2 - x.rank))
     real = x.real.dtype
-    given = [w.to(real) for w in (repeats, weights) if w is not None]
-    if given:
+    # As in PyTorch, sums over the weights alone have the weights' precision.
+    precision = real if weights is None else opmath(weights.dtype)
+    if given := [w.to(precision) for w in (repeats, weights) if w is not None]:
         combined = functools.reduce(operator.mul, given)
         total = g.sum(combined)
-        deviation = x - g.sum(x * combined, 1, keepdim=True) / total
-        weighted = deviation * combined
-        lost = correction if weights is None else g.sum(combined * weights.to(real)) * correction / total
+        mean = g.sum(x * combined.to(real), 1, keepdim=True) / total.to(real)
+        # A lone observation is its own mean, whatever its weight rounds to.
+        deviation = x - g.where(x.shape[1] == 1, x, mean)
+        weighted = deviation * combined.to(real)
+        lost = correction if weights is None else g.sum(combined * given[-1]) * correction / total
     else:
         total, lost = g.tensor(x.shape[1], real), correction
         weighted = deviation = x - g.mean(x, 1, keepdim=True)
-    matrix = deviation @ g.transpose(weighted).conj() / g.maximum(total - lost, 0)
+    matrix = deviation @ g.transpose(weighted).conj() / g.maximum(total - lost, 0).to(real)
     return g.squeeze(matrix, 0, 1) if same(x.shape[0], 1) else matrix
 
 
-@lowers(aten.cov.default, promotion=INT_TO_FLOAT)
-def cov(g: Builder, x: Tensor, *, correction: int, fweights: Unpromoted | None, aweights: Tensor | None) -> Tensor:
-    return _covariance(g, x, correction, fweights, None if aweights is None else aweights.real)
+@lowers(aten.cov.default)
+def cov(g: Builder, x: Tensor, *, correction: int, fweights: Tensor | None, aweights: Tensor | None) -> Tensor:
+    dtype = INT_TO_FLOAT.dtype([x] if aweights is None else [x, aweights])
+    return _covariance(g, x.to(opmath(dtype)), correction, fweights, aweights).to(dtype)
 
 
 @lowers(aten.corrcoef.default, promotion=INT_TO_FLOAT)
