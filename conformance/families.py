@@ -21,6 +21,18 @@ def family_names() -> list[str]:
     return sorted({path.parent.relative_to(root).as_posix() for path in root.rglob("*cases.py")})
 
 
+def installed_families() -> dict[str, list[OpCase]]:
+    """Every family's cases, but for those of a library that is not installed."""
+    found = {}
+    for family in family_names():
+        try:
+            found[family] = cases_of(family)
+        except ModuleNotFoundError as error:
+            if error.name != "torchvision":
+                raise
+    return found
+
+
 def cases_of(family: str) -> list[OpCase]:
     """The `CASES` of the family's `cases.py` and `*_cases.py` that the installed pins have."""
     modules = [name for name in family_modules(Path(ops.__file__).parent / family) if name.endswith("cases")]

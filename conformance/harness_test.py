@@ -8,7 +8,7 @@ import sys
 import pytest
 import torch
 
-from atenforge.conformance import OpCase, audit, onnxruntime_version, sample, torch_version
+from atenforge.conformance import OpCase, assert_conforms, audit, onnxruntime_version, sample, torch_version
 from atenforge.conformance.gates import Environment
 from atenforge.conformance.metadata import Setting
 from atenforge.conformance.runner import Runner
@@ -104,6 +104,12 @@ def test_a_fault_fails_at_its_stage(run, name, mode, stage, words):
     outcome = run(case(name), mode)
     assert (outcome.status, outcome.stage) == ("failed", stage)
     assert words in outcome.message
+
+
+def test_a_user_s_own_test_passes_and_fails():
+    assert_conforms(case("right"))
+    with pytest.raises(AssertionError, match=r"bakes_size\(float32\[3, 2\]\) in float32, dynamic sample 0"):
+        assert_conforms(case("bakes_size"))
 
 
 def test_a_case_may_allow_fixed_dims(run):

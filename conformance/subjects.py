@@ -16,6 +16,7 @@ import torch
 
 from atenforge.conformance.metadata import ALL_DTYPES, Mode, OpCase
 from atenforge.conformance.samples import Make, Sample
+from atenforge.ops.core.dtypes import dtype_name
 
 
 @functools.cache
@@ -46,6 +47,9 @@ class Subject:
     def dtypes(self) -> list[torch.dtype]:
         supported = self.info.supported_dtypes("cpu") if self.info else ALL_DTYPES
         return [dtype for dtype in ALL_DTYPES if dtype in supported and dtype in (self.case.dtypes or ALL_DTYPES)]
+
+    def test_id(self, dtype: torch.dtype) -> str:
+        return f"{self.name}-{dtype_name(dtype)}"
 
     def function(self, mode: Mode) -> Callable[..., Any]:
         function: Callable[..., Any] = self.info.inplace_variant if mode == "inplace" else self.case.op or self.info.op

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from atenforge._lazy import lazy_names
 
 if TYPE_CHECKING:
     from atenforge.converters.api import export as export
@@ -17,25 +18,16 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-# Imported on first use, so that the command line starts without torch.
-_HOMES = {
-    "ExportError": "converters.errors",
-    "Profile": "converters.profiles",
-    "Program": "converters.program",
-    "check": "converters.checking",
-    "export": "converters.api",
-    "lowers": "converters.extension",
-    "translation_table": "converters.translation",
-    "verify": "converters.verifying",
-}
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'atenforge' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"atenforge.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return [*globals(), *_HOMES]
+__all__, __getattr__ = lazy_names(
+    __name__,
+    {
+        "converters.api": ["export"],
+        "converters.checking": ["check"],
+        "converters.errors": ["ExportError"],
+        "converters.extension": ["lowers"],
+        "converters.profiles": ["Profile"],
+        "converters.program": ["Program"],
+        "converters.translation": ["translation_table"],
+        "converters.verifying": ["verify"],
+    },
+)

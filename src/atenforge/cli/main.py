@@ -7,11 +7,12 @@ import sys
 from collections.abc import Sequence
 
 import atenforge
-from atenforge.cli import check_command, export_command, verify_command
+from atenforge.cli import check_command, conform_command, export_command, ops_command, report_command, verify_command
+from atenforge.conformance.results_file import ResultsError
 from atenforge.converters.errors import ExportError
 
 # Each has `add_parser(commands)`, which sets `run` to a function from the options to the exit status.
-_COMMANDS = (export_command, check_command, verify_command)
+_COMMANDS = (export_command, check_command, verify_command, ops_command, conform_command, report_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     try:
         return int(options.run(options))
-    except ExportError as error:
+    except (ExportError, ResultsError) as error:
         print(f"atenforge: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

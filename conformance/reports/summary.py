@@ -1,0 +1,42 @@
+"""Results grouped by op and dtype."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+from atenforge.conformance.results_file import Row
+
+Key = TypeVar("Key", bound=Hashable)
+_DTYPE_ORDER = "float32 float64 float16 bfloat16 int64 int32 int16 int8 uint8 bool complex64".split()
+
+
+def counted(rows: Iterable[Row]) -> list[Row]:
+    """Without the samples that PyTorch itself rejects or can't capture."""
+    return [row for row in rows if row.outcome != "inapplicable"]
+
+
+def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+    groups = collections.defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups
+
+
+def dtypes_of(rows: Iterable[Row]) -> list[str]:
+    present = {row.dtype for row in rows}
+    return [dtype for dtype in _DTYPE_ORDER if dtype in present] + sorted(present.difference(_DTYPE_ORDER))
+
+
+def passes(rows: Iterable[Row]) -> int:
+    return sum(row.outcome == "passed" for row in rows)
+
+
+def headline(rows: list[Row]) -> str:
+    counts = collections.Counter(row.outcome for row in rows)
+    others = "".join(
+        f", {counts[outcome]:,} {outcome}" for outcome in ("failed", "xfailed", "skipped") if counts[outcome]
+    )
+    share = counts["passed"] / max(len(rows), 1)
+    return f"{counts['passed']:,} of {len(rows):,} samples passed ({share:.2%}){others}"

@@ -1,0 +1,50 @@
+"""`atenforge report`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from atenforge.cli.files import replacing
+from atenforge.cli.terminal import verdict
+from atenforge.conformance.reports.changes import compare_runs
+from atenforge.conformance.reports.html import render_html
+from atenforge.conformance.reports.markdown import render_markdown
+from atenforge.conformance.reports.summary import counted, grouped, headline
+from atenforge.conformance.results_file import ResultsError, read_results
+
+_RENDERERS = {".html": render_html, ".md": render_markdown}
+_LINES_SHOWN = 20
+
+
+def add_parser(commands: Any) -> None:
+    summary = "Turn conformance results into a page or a table, or compare two runs."
+    epilog = "With --baseline, exits with 1 if a sample does worse than it did there."
+    parser = commands.add_parser("report", help=summary, description=summary, epilog=epilog)
+    parser.add_argument("results", nargs="+", type=Path, help="results files, or folders such as bazel-testlogs")
+    parser.add_argument("--baseline", action="append", type=Path, metavar="RESULTS", help="an earlier run")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="a .html page or a .md table to write")
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.output and options.output.suffix not in _RENDERERS:
+        raise ResultsError(f"{options.output}: the output's name must end in .html or .md")
+    rows = read_results(options.results)
+    changes = compare_runs(read_results(options.baseline), rows) if options.baseline else None
+    if options.output:
+        with replacing(options.output) as file:
+            file.write(_RENDERERS[options.output.suffix](rows, changes))
+    print(headline(counted(rows)))
+    if changes is None:
+        return 0
+    lines = [f"{len(changes.broke)} broke, {len(changes.fixed)} fixed, {changes.missing} no longer run"]
+    for word, changed in (("broke", changes.broke), ("fixed", changes.fixed)):
+        ops = sorted(grouped(changed, lambda row: row.op).items())
+        lines += [
+            f"  {word}: {op} in {', '.join(dict.fromkeys(r.dtype for r in of_op))}" for op, of_op in ops[:_LINES_SHOWN]
+        ]
+        lines += [f"  {word}: {len(ops) - _LINES_SHOWN} more ops"] * (len(ops) > _LINES_SHOWN)
+    print(verdict("\n".join(lines), ok=not changes.broke))
+    return int(bool(changes.broke))
