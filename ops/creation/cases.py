@@ -65,7 +65,7 @@ CASES = [
     OpCase("_dim_arange", ranges.dim_arange, samples=samples.dims, op=aten._dim_arange.default),
     OpCase("arange", ranges.arange, ranges.arange_to),
     OpCase("arange.mixed", ranges.arange, samples=samples.ranges, op=torch.arange, dtypes=[*FLOATS, *INTEGERS]),
-    OpCase("linspace", ranges.linspace).judged_in_float64(reason="PyTorch rounds the step to half precision"),
+    OpCase("linspace", ranges.linspace),
     OpCase("logspace", ranges.logspace),
     OpCase("eye", patterns.eye),
     OpCase("tril_indices", patterns.tril_indices),

@@ -68,7 +68,7 @@ def _ceil(g: Builder, value: float | Number) -> Dim:
 @lowers(aten.linspace.default, aten.linspace.Tensor_Tensor, aten.linspace.Tensor_Scalar, aten.linspace.Scalar_Tensor)
 def linspace(g: Builder, start: Scalar | Tensor, end: Scalar | Tensor, steps: Dim, dtype: torch.dtype | None) -> Tensor:
     dtype = dtype or _spaced_dtype(start, end)
-    compute = torch.float64 if is_integral(dtype) else opmath(dtype)
+    compute = torch.float64 if is_integral(dtype) else dtype
     return _evenly_spaced(g, g.tensor(start, dtype).to(compute), g.tensor(end, dtype).to(compute), steps).to(dtype)
 
 
@@ -98,8 +98,15 @@ def _evenly_spaced(g: Builder, start: Tensor, end: Tensor, steps: Dim) -> Tensor
     """Each half counts from its own end, so that both ends are exact."""
     if same(steps, 1):
         return g.unsqueeze(start, 0)
-    step = (end - start) / g.sizes.max(steps - 1, 1)
+    dtype, real = start.dtype, start.real.dtype
+
+    def rounded(x: Tensor, to: torch.dtype = dtype) -> Tensor:
+        """PyTorch's kernel rounds every intermediate, even in half precision."""
+        return x.to(to).to(opmath(to))
+
+    start, end = rounded(start), rounded(end)
+    step = rounded(rounded(end - start) / rounded(g.tensor(g.sizes.max(steps - 1, 1)), real))
     half = g.sizes.max(steps // 2, g.sizes.min(steps, 1))
-    rising = start + step * g.arange(half, step.real.dtype)
-    falling = end - step * (steps - half - 1 - g.arange(steps - half)).to(step.real.dtype)
-    return g.cat([rising, falling], 0)
+    rising = start + rounded(step * rounded(g.arange(half), real))
+    falling = end - rounded(step * rounded(steps - half - 1 - g.arange(steps - half), real))
+    return g.cat([rising, falling], 0).to(dtype)

@@ -32,7 +32,7 @@ CASES = [
     OpCase("dstack", joining.dstack),
     OpCase("column_stack", joining.column_stack),
     OpCase("_chunk_cat", joining.chunk_cat),
-    OpCase("diff", joining.diff).judged_in_float64(reason="PyTorch rounds each order of differences to half precision"),
+    OpCase("diff", joining.diff),
     OpCase("split", splitting.split, splitting.split_with_sizes),
     OpCase("split.sizes", opinfo="split_with_sizes", op=aten.split.sizes, dtypes=_ONE_DTYPE),
     OpCase("unsafe_split", splitting.split),

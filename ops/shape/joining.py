@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from atenforge.ops import NO_OPMATH, Builder, Tensor, aten, axis, lowers, same_shape
+from atenforge.ops import NO_OPMATH, Builder, Tensor, aten, axis, lowers, opmath, same_shape
 from atenforge.ops.shape.views import atleast_1d, atleast_2d, atleast_3d
 
 
@@ -60,7 +60,8 @@ def diff(g: Builder, x: Tensor, n: int, dim: int, prepend: Tensor | None, append
         return x
     x = cat(g, [part for part in (prepend, x, append) if part is not None], dim)
     for _ in range(n):
-        later = g.slice(x, dim, 1)
-        earlier = g.narrow(x, dim, 0, later.shape[dim])
-        x = later ^ earlier if x.dtype == torch.bool else later - earlier
+        wide = x.to(opmath(x.dtype))  # The casts make the runtime round each order of differences, as PyTorch does.
+        later = g.slice(wide, dim, 1)
+        earlier = g.narrow(wide, dim, 0, later.shape[dim])
+        x = later ^ earlier if x.dtype == torch.bool else (later - earlier).to(x.dtype)
     return x
