@@ -1,0 +1,176 @@
+"""`atenforge.parse_ir`: TorchScript IR as `print(graph)` writes it, and as people paste it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from atenforge.converters.errors import ExportError, first_line
+from atenforge.converters.torchscript import internals
+from atenforge.converters.torchscript.ir import MAX_BLOCK_DEPTH, Block, Node, Script
+
+MAX_CHARACTERS = 16 * 2**20
+MAX_BRACKET_DEPTH = 32
+
+_STRING = r'"(?:\\.|[^"\\])*"'
+_REMARK = re.compile(rf"({_STRING})|#.*|,\s*scope:.*")
+_DEEP_TYPE = re.compile(rf"(?:\[\s*\]\s*|\?\s*){{{MAX_BRACKET_DEPTH}}}")
+_TENSOR_TYPE = re.compile(
+    rf"({_STRING})|(?<![\w.%])(?<!::)(Byte|Char|Short|Int|Long|Half|BFloat16|Float|Double|Complex[A-Z]\w+|Bool|Tensor)"
+    r"\(((?:[^()]|\([^()]*\))*)\)"
+)
+_SMALL_TENSOR = re.compile(r"value\s*=\s*\{")
+_SELF = re.compile(r"(graph\s*\(\s*)(%[\w.]+)\s*:\s*__torch__[\w.]*\s*,?")
+_LINE_MARK = re.compile(r"# line (\d+)$")
+
+
+def parse_ir(text: str) -> Script:
+    """Reads one TorchScript graph. `export` takes the result, and calling it runs TorchScript's interpreter.
+
+    Raises:
+        ExportError: with the line and the cause, if the text is malformed or past the limits on size and nesting.
+    """
+    if not isinstance(text, str):
+        raise ExportError(f"parse_ir takes the IR as a str, not a {type(text).__name__}")
+    if len(text) > MAX_CHARACTERS:
+        raise ExportError(f"the IR has {len(text)} characters, and the limit is {MAX_CHARACTERS}")
+    lines = [_REMARK.sub(r"\1", line) for line in re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff"))]
+    lines = _without_self([_with_plain_types(_with_plain_spaces(line)).strip() for line in lines])
+
+    def locate(marked_line: str) -> str:
+        match = _LINE_MARK.search(marked_line)
+        return _quote(int(match[1]), lines[int(match[1]) - 1]) if match else ""
+
+    laid_out = "".join(_laid_out(lines))
+    try:
+        script = internals.script_of_graph(internals.parse_graph(laid_out), locate)
+    except (RuntimeError, ValueError, IndexError) as error:
+        raise _malformed(locate(internals.highlighted_line(str(error))), _cause(error)) from None
+    _check(script.body, set(), "the return")
+    return script
+
+
+def _with_plain_spaces(line: str) -> str:
+    """Web pages indent with no-break spaces."""
+    return line if line.isascii() else re.sub(rf"({_STRING})|\s", lambda match: match[1] or " ", line)
+
+
+def _with_plain_types(line: str) -> str:
+    """Annotated shapes are those of one past run. Only a constant needs its type."""
+    is_constant = _SMALL_TENSOR.search(line)
+
+    def plain(match: re.Match[str]) -> str:
+        if match[1] or not is_constant:
+            return match[1] or "Tensor"
+        sizes = [size for size in match[3].partition("=")[0].split(",") if size.strip().isdigit()]
+        return f"{match[2]}({', '.join(['1'] * len(sizes) + ['requires_grad=0', 'device=cpu'])})"
+
+    return _TENSOR_TYPE.sub(plain, line)
+
+
+def _without_self(lines: list[str]) -> list[str]:
+    """A module's graph starts with the module, whose class only its process knew. Unused, it can go."""
+    text = "\n".join(lines)
+    match = _SELF.search(text)
+    if match and not re.search(rf"{re.escape(match[2])}(?![\w.])", text[match.end() :]):
+        text = text[: match.start()] + match[1] + "\n" * match[0][len(match[1]) :].count("\n") + text[match.end() :]
+    return text.split("\n")
+
+
+def _laid_out(lines: list[str]) -> Iterator[str]:
+    """Indents by structure, as torch's parser needs. Its messages quote a line, so each gets its number."""
+    blocks = brackets = 0
+    started = ended = False
+    for number, line in enumerate(lines, 1):
+        if not line:
+            continue
+        code, starts_statement = re.sub(_STRING, '""', line), brackets == 0
+        if starts_statement and ended:
+            raise _malformed(_quote(number, line), "the graph has ended; give one graph, and nothing after it")
+        if not (started or re.match(r"graph\b", code)):
+            raise _malformed(_quote(number, line), "it should start with graph(...):")
+        if brackets and re.match(r"return\b|->|block\d|(%.*)?=\s*\w+::", code):
+            raise _malformed(_quote(number, line), "a bracket before this line is not closed")
+        for bracket in re.findall(r"[][(){}]", code):
+            brackets += 1 if bracket in "[({" else -1
+            if not 0 <= brackets <= MAX_BRACKET_DEPTH:
+                too_deep = f"brackets nest more than {MAX_BRACKET_DEPTH} deep"
+                raise _malformed(_quote(number, line), too_deep if brackets > 0 else f"{bracket} closes nothing")
+        opens = starts_statement and bool(re.match(r"block\d*\s*\(", code))
+        indent = 4 * blocks + (4 if opens else 2) if started else 0
+        blocks += opens - (starts_statement and code.startswith("->"))
+        started, ended = True, ended or bool(re.match(r"return\b", code))
+        if cause := _fault(code, blocks, ended):
+            raise _malformed(_quote(number, line), cause)
+        # torch prints a node without results as ` = op(...)`, but reads it only without the sign.
+        yield f"{' ' * indent}{line.removeprefix('=').lstrip() if starts_statement else line} # line {number}\n"
+    if not started:
+        raise ExportError("the IR is empty")
+    if brackets or not ended:
+        number = max(i for i, line in enumerate(lines, 1) if line)
+        raise _malformed(
+            _quote(number, lines[number - 1]), "the text stops before the graph's return (...) is complete"
+        )
+
+
+def _fault(code: str, blocks: int, ended: bool) -> str | None:
+    if blocks > MAX_BLOCK_DEPTH:
+        return f"blocks nest more than {MAX_BLOCK_DEPTH} deep"
+    if blocks < 0 or (blocks and ended):
+        return "each block must end with one -> (...)"
+    if _DEEP_TYPE.search(code):
+        return f"a type nests {MAX_BRACKET_DEPTH} deep or more"
+    # torch would make up values for the tensors that its printer leaves out.
+    if re.search(r"value\s*=\s*(<|.*\[\s*\w+Type\{)", code):
+        return "printed IR does not keep the values of this tensor; export the module or its archive"
+    if _SMALL_TENSOR.search(code) and re.search(r":\s*Tensor\b", code):
+        return "a tensor constant needs a type that names its dtype, such as Long() or Float(1)"
+    if '"' in code.replace('""', ""):
+        return "a quote is not closed"
+    if "__torch__" in code:
+        return "printed IR has neither a module's class nor its weights; export the module or its archive"
+    return None
+
+
+def _check(block: Block, visible: set[int], end: str) -> None:
+    """What torch's parser lets through, and its interpreter would crash on."""
+    defined = [*block.inputs]
+    visible.update(defined)
+    for node in block.nodes:
+        if not visible.issuperset(node.inputs):
+            raise _malformed(node.origin.source, "it uses a value from inside a block that has ended")
+        if cause := _wrong_arity(node):
+            raise _malformed(node.origin.source, cause)
+        for inner in node.blocks:
+            _check(inner, visible, f"a block of {node.origin.source}")
+        visible.update(node.outputs)
+        defined += node.outputs
+    if not visible.issuperset(block.outputs):
+        raise _malformed(end, "it gives a value from inside a block that has ended")
+    visible.difference_update(defined)
+
+
+def _wrong_arity(node: Node) -> str | None:
+    count = len(node.outputs)
+    found = (len(node.inputs), [(len(block.inputs), len(block.outputs)) for block in node.blocks])
+    if node.kind == "prim::If" and found != (1, [(0, count)] * 2):
+        return f"prim::If takes a condition, and has two blocks that each give its {count} results"
+    if node.kind == "prim::Loop" and found != (count + 2, [(count + 1, count + 1)]):
+        return (
+            f"this prim::Loop should take a count, a condition and {count} values, and have one block that takes "
+            "the index and the values, and gives a condition and the values"
+        )
+    return None
+
+
+def _cause(error: Exception) -> str:
+    cause = first_line(error).partition(". Common valid")[0].removesuffix(":").removesuffix(" here")
+    return cause[:1].lower() + cause[1:]
+
+
+def _quote(number: int, line: str) -> str:
+    return f"line {number}: {line if len(line) <= 120 else line[:117] + '...'}"
+
+
+def _malformed(place: str, cause: str) -> ExportError:
+    return ExportError(f"malformed IR: {cause}" + (f"\n  at {place}" if place else ""))
