@@ -25,11 +25,12 @@ _MAGNIFIED = "PyTorch rounds the argument of an exponential to float32, and the 
 _HALF_QUOTIENT = "PyTorch rounds each step to half precision, which puts some large quotients off by one"
 
 CASES = [
-    OpCase("add", arithmetic.add).judged_in_float64(
-        matcher=lambda s: "alpha" in s.kwargs, reason="PyTorch rounds alpha * other to half precision"
+    *(
+        OpCase(name, getattr(arithmetic, name)).judged_in_float64(
+            matcher=lambda s: "alpha" in s.kwargs, reason="PyTorch rounds alpha * other to half precision"
+        )
+        for name in ("add", "sub", "rsub")
     ),
-    OpCase("sub", arithmetic.sub),
-    OpCase("rsub", arithmetic.rsub),
     OpCase("mul", arithmetic.mul),
     OpCase("div.no_rounding_mode", arithmetic.div),
     OpCase("true_divide", arithmetic.div),

@@ -80,7 +80,10 @@ CASES = [
         op=aten.div.Scalar_mode,
         dtypes=_REAL,
     ),
-    OpCase("pow.Tensor_Scalar", powers.pow_scalar, samples=samples.scalar_exponents, op=torch.pow),
+    OpCase("pow.Tensor_Scalar", powers.pow_scalar, samples=samples.scalar_exponents, op=torch.pow).judged_in_float64(
+        dtypes=[torch.complex64],
+        reason="PyTorch takes exp(n log z) in float32, which magnifies the rounding of the logarithm",
+    ),
     OpCase(
         "ldexp.integer",
         representation.ldexp,
