@@ -22,10 +22,14 @@ from atenforge.ops.core.targets import Target
 
 def idle_entries(case: OpCase, device: str, environment: Environment) -> list[str]:
     """The reasons of entries that are in force here but match no sample."""
-    scopes = [entry.scope for entry in case.expectations] + [entry.scope for entry in case.tolerances]
+    scopes = [s for s in _scopes(case) if case.judged_as is None or s not in _scopes(case.judged_as)]
     return [
         s.reason for s in scopes if s.is_in_force(device, environment) and not _matches(case, s, device, environment)
     ]
+
+
+def _scopes(case: OpCase) -> list[Scope]:
+    return [entry.scope for entry in case.expectations] + [entry.scope for entry in case.tolerances]
 
 
 def _matches(case: OpCase, scope: Scope, device: str, environment: Environment) -> bool:

@@ -96,6 +96,7 @@ class OpCase:
         op: What to call, in place of the OpInfo's function.
         dtypes: The dtypes in which PyTorch has `op`; by default the OpInfo's, or all eleven.
         wrangler: Adapts each sample of a reused OpInfo, or returns None for one that means nothing to `op`.
+        judged_as: Another case of the same OpInfo, whose entries and comparison apply here too.
         nondeterministic: Values are not compared with PyTorch's. A `comparison` checks their range and distribution.
         shape_only: Positions of outputs whose values PyTorch leaves open.
         comparison: Asserts an invariant in place of equality. Shapes and dtypes are still compared.
@@ -118,6 +119,7 @@ class OpCase:
         op: Callable[..., Any] | None = None,
         dtypes: Collection[torch.dtype] | None = None,
         wrangler: Callable[[Sample], Sample | None] | None = None,
+        judged_as: OpCase | None = None,
         nondeterministic: bool = False,
         shape_only: Collection[int] = (),
         comparison: Callable[[Results], None] | None = None,
@@ -137,6 +139,10 @@ class OpCase:
         self.fixed_dims, self.resize = fixed_dims, resize
         self.expectations: list[Expectation] = []
         self.tolerances: list[Tolerance] = []
+        self.judged_as = judged_as
+        if judged_as:
+            self.expectations, self.tolerances = list(judged_as.expectations), list(judged_as.tolerances)
+            self.comparison, self.resize = comparison or judged_as.comparison, resize or judged_as.resize
 
     def xfail(self, *, stage: Stage, **scope: Any) -> OpCase:
         """Every sample in `scope` (see `Scope`) must fail, and at this stage."""

@@ -135,6 +135,8 @@ def _returned_arguments(op: OpOverload) -> list[str]:
     """The arguments that an in-place or `out=` op overwrites with its results."""
     returns_them = any(result.alias_info is not None and result.alias_info.is_write for result in schema(op).returns)
     written = [parameter.name for parameter in schemas.parameters(op) if parameter.written]
+    if not written:
+        return []
     return written[-len(schema(op).returns) :] if returns_them and written[0] != "self" else written[:returns_them]
 
 

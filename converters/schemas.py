@@ -14,7 +14,11 @@ from atenforge.converters.torch_internals import SCALAR_TYPES, OpOverload, find_
 from atenforge.ops import UnsupportedError
 
 # An ONNX file has no say in these.
-_ABOUT_MEMORY = frozenset({"device", "generator", "layout", "memory_format", "non_blocking", "pin_memory"})
+_ABOUT_MEMORY = frozenset(
+    {"device", "generator", "layout", "memory_format", "non_blocking", "pin_memory", "requires_grad"}
+)
+# Their schemas say that they write, but they leave the elements alone.
+_ONLY_VIEWS = ("prims::as_strided", "prims::resize")
 _IRREGULAR_TWINS = {"aten::bernoulli_.float": "aten::bernoulli.p", "aten::normal_": "aten::normal_functional"}
 
 
@@ -40,7 +44,7 @@ def parameters(op: OpOverload) -> tuple[Parameter, ...]:
             default=argument.default_value,
             keyword_only=argument.kwarg_only,
             length=argument.N,
-            written=argument.alias_info is not None and argument.alias_info.is_write,
+            written=argument.alias_info is not None and argument.alias_info.is_write and op.name() not in _ONLY_VIEWS,
             aliased=argument.alias_info is not None,
             symbolic=bool(re.search(rf"\b(SymInt|Scalar|Tensor)\b\S* {argument.name}\b", str(schema(op)))),
         )

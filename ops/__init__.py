@@ -20,7 +20,6 @@ from atenforge.ops.core.sizes import Dim, Sym, axes, axis, broadcast_shapes, kno
 from atenforge.ops.core.tensor import Like, Tensor
 
 aten = torch.ops.aten
-prims = torch.ops.prims
 
 __all__ = [
     "BOOL_TO_LONG",
@@ -50,7 +49,6 @@ __all__ = [
     "known",
     "lowers",
     "opmath",
-    "prims",
     "result_type",
     "same",
     "same_shape",

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from atenforge.ops.core.errors import UnsupportedError
 from atenforge.ops.core.promotion import Promotion, promoted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -76,3 +77,11 @@ def lowerings() -> Mapping[str, Lowering]:
         if not module.endswith(_NOT_LOWERINGS):
             importlib.import_module(module)
     return _LOWERINGS
+
+
+def lowering_of(op: Any) -> Callable[..., Any]:
+    """The function that lowers an overload, for another lowering to call."""
+    lowering = lowerings().get(overload_name(op))
+    if lowering is None or lowering.function is None:
+        raise UnsupportedError(f"it needs {overload_name(op)}, which has no lowering")
+    return lowering.function
