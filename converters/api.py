@@ -36,11 +36,12 @@ def export(
     """Converts a model to ONNX, or raises ExportError with every reason why it can't.
 
     Args:
-        model: An `nn.Module`, an `ExportedProgram`, or the path of a `.pt2` file.
+        model: An `nn.Module`, an `ExportedProgram`, a TorchScript module or function, what `parse_ir` returns, or the
+            path of a `.pt2` file, a TorchScript archive or IR text.
         args: Example positional inputs. A captured program brings its own.
         f: Where to write the model. A failed export leaves an existing file as it was.
         kwargs: Example keyword inputs.
-        dynamic_shapes: As for `torch.export.export`; a string names a dynamic dim.
+        dynamic_shapes: As for `torch.export.export`; a string names a dynamic dim. For TorchScript, one entry an input.
         dynamic_axes: Dynamic axes by input name, as for `torch.onnx.export`.
         profile: Ranges of shapes; the axes that vary become dynamic.
         input_names: Names for the flattened tensor inputs, in order.

@@ -15,6 +15,7 @@ from atenforge.converters import capture, exported_program
 from atenforge.converters.boundary import Naming
 from atenforge.converters.errors import ExportError
 from atenforge.converters.torch_internals import pytree
+from atenforge.converters.torchscript.source import open_script
 from atenforge.ops import Builder, Tensor
 from atenforge.ops.core.dtypes import describe
 
@@ -38,6 +39,8 @@ class Source(Protocol):
 def open_source(model: Any, args: Any, kwargs: Mapping[str, Any] | None) -> Source:
     args = args if isinstance(args, tuple) else (args,)
     keywords = dict(kwargs or {})
+    if script := open_script(model, args, keywords):
+        return script
     if isinstance(model, str | os.PathLike):
         model = capture.load_program(Path(model))
     if isinstance(model, ExportedProgram):

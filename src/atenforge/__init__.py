@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from atenforge.converters.extension import lowers as lowers
     from atenforge.converters.profiles import Profile as Profile
     from atenforge.converters.program import Program as Program
+    from atenforge.converters.torchscript.text import parse_ir as parse_ir
     from atenforge.converters.translation import translation_table as translation_table
     from atenforge.converters.verifying import verify as verify
 
@@ -27,6 +28,7 @@ __all__, __getattr__ = lazy_names(
         "converters.extension": ["lowers"],
         "converters.profiles": ["Profile"],
         "converters.program": ["Program"],
+        "converters.torchscript.text": ["parse_ir"],
         "converters.translation": ["translation_table"],
         "converters.verifying": ["verify"],
     },

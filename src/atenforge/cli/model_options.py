@@ -21,8 +21,8 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model",
         metavar="MODEL",
-        help="a .pt2 file; or module:factory or file.py:factory, a function that returns the model, "
-        "(model, args) or (model, args, kwargs)",
+        help="a .pt2 file; a TorchScript archive or IR file, with --inputs; or module:factory or file.py:factory, "
+        "a function that returns the model, (model, args) or (model, args, kwargs)",
     )
     parser.add_argument(
         "--inputs",
