@@ -21,7 +21,6 @@ CASES = [
     _accumulating(OpCase("_unsafe_masked_index_put_accumulate", advanced.masked_index_add)),
     _accumulating(OpCase("index_put", advanced.index_put)),
     _accumulating(OpCase("index_put.advanced", advanced.index_put, samples=samples.writes, op=aten.index_put.default)),
-    OpCase("index_put.crowded", samples=samples.crowded_writes, op=aten.index_put.default, dtypes=[torch.int64]),
     *(
         _accumulating(OpCase(name, advanced.index_put, samples=samples.integer_writes, op=getattr(aten, name).default))
         for name in ("_unsafe_index_put", "_index_put_impl_")

@@ -43,3 +43,14 @@ def test_rows_chosen_by_one_mask_line_up_at_any_size() -> None:
     for mask in ([False] * 5, [True] * 2, [False, True, False], [True], []):
         args = (torch.rand(len(mask), 3), torch.rand(len(mask), 3), torch.tensor(mask, dtype=torch.bool))
         torch.testing.assert_close(program(*args), Copied()(*args))
+
+
+def test_accumulating_avoids_scatter_nd() -> None:
+    """On several threads, ONNX Runtime's ScatterND loses updates of a repeated index."""
+
+    class Counts(torch.nn.Module):
+        def forward(self, x: torch.Tensor, index: torch.Tensor, values: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            return x.index_put((index,), values, True), x.index_put((index, index), values[:, 0], True)
+
+    operators = _operators(Counts(), torch.rand(3, 4), torch.tensor([1, 1]), torch.rand(2, 4))
+    assert [op for op in operators if op.startswith("Scatter")] == ["ScatterElements"] * 2

@@ -75,12 +75,6 @@ def integer_writes(make: Make) -> Iterator[Sample]:
     return itertools.islice(writes(make), 16)
 
 
-def crowded_writes(make: Make) -> Iterator[Sample]:
-    """Enough updates of few positions for a runtime to share them among its threads."""
-    indices = [make.index(50_000, high=2), make.index(50_000, high=2)]
-    yield sample(make(2, 2, 4), indices, make(50_000, 4), True)
-
-
 def scalar_scatters(make: Make) -> Iterator[Sample]:
     for reduce in ("add", "multiply"):
         yield sample(make(3, 4), 1, make.index(2, 5, high=4), 2, reduce=reduce)
