@@ -1,0 +1,100 @@
+"""Jacobi's method: plane rotations, swept over all pairs of rows until none is left to make.
+
+Round r of a sweep pairs row i with row (r - i) mod n. The pairs of a round are disjoint, so they all turn at once,
+and the order is equivalent to the cyclic one, which converges (Luk and Park 1989).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+
+from atenforge.ops import Builder, Dim, Tensor
+from atenforge.ops.linalg.matrices import EPSILON, adjoint, diagonal, grid, identity, repeat, squared
+
+# Convergence is quadratic, and takes about ten sweeps.
+_MOST_SWEEPS = 100
+_TOLERANCE = 16 * EPSILON
+# In a matrix scaled to about 1, the diagonal entry below which relative accuracy is no longer sought.
+_FLOOR = 2.0**-200
+
+
+class Rotation(NamedTuple):
+    """Row i becomes cos[i] times itself plus sin[i] times row partner[i]."""
+
+    partner: Tensor
+    cos: Tensor
+    sin: Tensor
+    turning: Tensor
+
+    def __call__(self, a: Tensor) -> Tensor:
+        return self.cos * a + self.sin * a.g.take(a, -2, self.partner)
+
+
+class Rotated(NamedTuple):
+    matrix: Tensor
+    rotations: Tensor  # Their product J, if it was asked for.
+    failed: Tensor  # For each matrix, whether it has not converged.
+
+
+def _rotation(g: Builder, partner: Tensor, own: Tensor, coupling: Tensor) -> Rotation:
+    """The smaller rotation that diagonalizes each Hermitian block [[own, coupling], [coupling*, partner's own]]."""
+    i, j = grid(own)[0], g.unsqueeze(partner, 1)
+    other = g.take(own, -2, partner)
+    # Both rows of a pair must see the very same number, or their two halves make no rotation.
+    coupling = g.where(i < j, coupling, g.take(coupling, -2, partner).conj())
+    strength = squared(coupling)
+    turning = (i != j) & (strength > _TOLERANCE**2 * (g.maximum(abs(own), _FLOOR) * g.maximum(abs(other), _FLOOR)))
+    half_gap = (own - other) * 0.5
+    radius = g.sqrt(half_gap * half_gap + strength)
+    leads = (half_gap > 0) | ((half_gap == 0) & (i < j))
+    tan = g.where(turning, coupling / (half_gap + g.where(leads, radius, -radius)), 0)
+    secant = g.sqrt(1 + squared(tan))
+    return Rotation(partner, 1 / secant, tan / secant, turning)
+
+
+def _iterate(
+    g: Builder, a: Tensor, turn: Callable[[Tensor, Tensor], tuple[Tensor, Rotation]], vectors: bool
+) -> Rotated:
+    """`turn(a, partner)` makes one round's rotations."""
+    size = a.shape[-2]
+    at_rest = g.full([*a.shape[:-1], 1], False, torch.bool)
+
+    def play_round(r: Dim, a: Tensor, product: Tensor, moved: Tensor) -> list[Tensor]:
+        a, rotation = turn(a, (size + r - g.arange(size)) % size)
+        return [a, rotation(product) if vectors else product, moved | rotation.turning]
+
+    def sweep(_: Dim, a: Tensor, product: Tensor, moved: Tensor) -> list[Tensor]:
+        return repeat(g, size, play_round, a, product, at_rest)
+
+    product, moved = identity(a, size, size if vectors else 1), at_rest
+    if not a.is_empty:
+        state = [a, product, ~at_rest]
+        a, product, moved = g.loop(sweep, state, count=_MOST_SWEEPS, while_=lambda *state: g.any(state[-1]))
+    return Rotated(a, product, g.any(moved, (-2, -1)))
+
+
+def orthogonalize_rows(g: Builder, a: Tensor, *, vectors: bool) -> Rotated:
+    """J A, whose rows are orthogonal (Hestenes 1958)."""
+
+    def turn(a: Tensor, partner: Tensor) -> tuple[Tensor, Rotation]:
+        coupling = g.sum(a * g.take(a, -2, partner).conj(), -1, keepdim=True)
+        rotation = _rotation(g, partner, g.sum(squared(a), -1, keepdim=True), coupling)
+        return rotation(a), rotation
+
+    return _iterate(g, a, turn, vectors)
+
+
+def diagonalize(g: Builder, a: Tensor, *, vectors: bool) -> Rotated:
+    """J A Jᴴ, which is diagonal, for a Hermitian A."""
+    _, j = grid(a)
+
+    def turn(a: Tensor, partner: Tensor) -> tuple[Tensor, Rotation]:
+        across = g.unsqueeze(partner, 1)
+        coupling = g.gather(a, -1, g.expand(across, [*a.shape[:-1], 1]))
+        rotation = _rotation(g, partner, g.unsqueeze(diagonal(a.real), -1), coupling)
+        return g.where(rotation.turning & (j == across), 0, rotation(adjoint(rotation(a)))), rotation
+
+    return _iterate(g, a, turn, vectors)

@@ -1,0 +1,107 @@
+"""Singular values, and the eigenvalues of Hermitian matrices. The signs of their vectors need not be LAPACK's."""
+
+from __future__ import annotations
+
+import torch
+
+from atenforge.ops import Builder, Like, Tensor, aten, lowers
+from atenforge.ops.linalg import jacobi, qr
+from atenforge.ops.linalg.matrices import (
+    MATRIX,
+    absent,
+    adjoint,
+    binary_scale,
+    diagonal,
+    grid,
+    hermitian_from_lower,
+    identity,
+    length,
+    nan_where,
+    phase,
+    rounded,
+    take_rows,
+    wide,
+)
+
+
+def _sorted(g: Builder, values: Tensor, *, descending: bool) -> tuple[Tensor, Tensor]:
+    out = [Like(values.dtype, values.shape), Like(torch.int64, values.shape)]
+    values, order = g.op.TopK(values, [values.shape[-1]], axis=-1, largest=descending, out=out)
+    return values, order
+
+
+def _is_broken(g: Builder, a: Tensor) -> Tensor:
+    return g.any(~g.isfinite(a), MATRIX)
+
+
+def wide_svd(g: Builder, a: Tensor, *, full_matrices: bool = False, vectors: bool = True) -> list[Tensor]:
+    """[S, U, Vᴴ] in float64, or [S] alone.
+
+    A = Q R, and rotations make the rows of J R = S Vᴴ orthogonal, so U = Q Jᴴ. Starting from R suits tall and wide
+    matrices alike, and saves sweeps (Drmač and Veselić 2008).
+    """
+    height, width = a.shape[-2:]
+    inner = g.sizes.min(height, width)
+    scale = binary_scale(wide(a), *MATRIX)
+    left = qr.factor(g, wide(a) / scale)
+    rows, rotations, failed = jacobi.orthogonalize_rows(g, left.r(inner), vectors=vectors)
+    values, order = _sorted(g, g.squeeze(length(rows, -1) * scale, -1), descending=True)
+    results = [values]
+    if vectors:
+        # Normalizing would leave a zero row zero. A second QR yields the same directions, and completes the basis.
+        right = qr.factor(g, adjoint(take_rows(rows, order)))
+        core = adjoint(take_rows(rotations, order)) * g.unsqueeze(phase(diagonal(right.packed).real), -2)
+        columns = height if full_matrices else inner
+        core = g.pad(core, {-2: (0, height - inner), -1: (0, columns - inner)})
+        u = left.times(g.where(grid(core)[1] < inner, core, identity(core, height, columns)))
+        results += [u, adjoint(right.q(width if full_matrices else inner))]
+    return [nan_where(failed | _is_broken(g, a), x) for x in results]
+
+
+def singular_values(g: Builder, a: Tensor) -> Tensor:
+    """In float64, largest first."""
+    return wide_svd(g, a, vectors=False)[0]
+
+
+@lowers(aten.linalg_svd.default)
+def svd(g: Builder, a: Tensor, full_matrices: bool, *, driver: str | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """U, S and Vᴴ in the precision of `a`. A driver only chooses among cuSOLVER's algorithms."""
+    s, u, vh = (rounded(x, a) for x in wide_svd(g, a, full_matrices=full_matrices))
+    return u, s, vh
+
+
+@lowers(aten.linalg_svdvals.default)
+def svdvals(g: Builder, a: Tensor, *, driver: str | None = None) -> Tensor:
+    return rounded(singular_values(g, a), a)
+
+
+@lowers(aten._linalg_svd.default)
+def svd_or_values(
+    g: Builder, a: Tensor, full_matrices: bool, compute_uv: bool, *, driver: str | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    return svd(g, a, full_matrices) if compute_uv else (absent(g, a.dtype), svdvals(g, a), absent(g, a.dtype))
+
+
+@lowers("aten::svd")
+def legacy_svd(g: Builder, a: Tensor, some: bool, compute_uv: bool) -> tuple[Tensor, Tensor, Tensor]:
+    if compute_uv:
+        u, s, vh = svd(g, a, not some)
+        return u, s, adjoint(vh)
+    u, v = (g.full([*a.shape[:-2], size, size], 0, a.dtype) for size in a.shape[-2:])
+    return u, svdvals(g, a), v
+
+
+@lowers(aten._linalg_eigh.default, aten.linalg_eigh.default)
+def eigh(g: Builder, a: Tensor, triangle: str, vectors: bool = True) -> tuple[Tensor, Tensor]:
+    whole = hermitian_from_lower(wide(a if triangle.upper() == "L" else adjoint(a)))
+    scale = binary_scale(whole, *MATRIX)
+    settled, rotations, failed = jacobi.diagonalize(g, whole / scale, vectors=vectors)
+    failed |= _is_broken(g, whole)
+    values, order = _sorted(g, diagonal(settled.real * scale), descending=False)
+    basis = nan_where(failed, adjoint(take_rows(rotations, order))) if vectors else absent(g, a.dtype)
+    return rounded(nan_where(failed, values), a), rounded(basis, a)
+
+
+@lowers(aten.linalg_eigvalsh.default)
+def eigvalsh(g: Builder, a: Tensor, triangle: str) -> Tensor:
+    return eigh(g, a, triangle, vectors=False)[0]
