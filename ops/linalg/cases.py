@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from atenforge.conformance import OpCase, sample
+from atenforge.conformance import OpCase
 from atenforge.ops import HALVES, aten
-from atenforge.ops.linalg import cholesky, least_squares, lu, norms, powers, qr, samples, systems, triangular
+from atenforge.ops.linalg import cholesky, ldl, least_squares, lu, norms, powers, qr, samples, systems, triangular
 from atenforge.ops.linalg.samples import dominant, redrawn, refactored
 from atenforge.ops.linalg.spectral_cases import DTYPES
 
@@ -24,8 +24,9 @@ def exact(name: str, *lowerings: Callable[..., Any], **options: Any) -> OpCase:
     )
 
 
-def alias(op: Any, opinfo: str, *lowerings: Callable[..., Any], **options: Any) -> OpCase:
-    return exact(str(op), *lowerings, opinfo=opinfo, op=op, **options)
+def other(name: str, op: Callable[..., Any], *lowerings: Callable[..., Any]) -> OpCase:
+    """An overload or an argument that no OpInfo reaches, of an algorithm that they do."""
+    return exact(name, *lowerings, samples=samples.squares, op=op, resize=redrawn)
 
 
 CASES = [
@@ -47,19 +48,19 @@ CASES = [
     exact("lu_solve", lu.lu_solve, resize=refactored(1, torch.linalg.lu_factor)),
     exact("linalg.solve", systems.solve, resize=redrawn),
     exact("linalg.solve_ex", systems.solve_ex, resize=redrawn),
-    alias(aten._linalg_solve_ex, "linalg.solve", systems.solve_with_factors, resize=redrawn),
+    other("_linalg_solve_ex", lambda a: aten._linalg_solve_ex(a, a.mT), systems.solve_with_factors),
     exact("solve.hard", samples=samples.systems, op=torch.linalg.solve, resize=redrawn),
     exact("linalg.inv", systems.inv, resize=redrawn),
     exact("linalg.inv_ex", systems.inv_ex, resize=redrawn),
-    alias(aten.inverse, "linalg.inv", resize=redrawn),
+    other("inverse", torch.inverse),
     exact("inv.hard", samples=samples.invertible, op=torch.linalg.inv, resize=redrawn),
     exact("linalg.tensorinv", systems.tensorinv, resize=redrawn),
     exact("linalg.tensorsolve", systems.tensorsolve, resize=redrawn),
     exact("linalg.det", systems.det, resize=redrawn),
-    alias(aten.det, "linalg.det", resize=redrawn),
-    alias(aten._linalg_det, "linalg.det", systems.det_with_factors, resize=redrawn),
+    other("det", torch.det),
+    other("_linalg_det", aten._linalg_det, systems.det_with_factors),
     exact("linalg.slogdet", systems.slogdet, resize=redrawn),
-    alias(aten._linalg_slogdet, "linalg.slogdet", systems.slogdet_with_factors, resize=redrawn),
+    other("_linalg_slogdet", aten._linalg_slogdet, systems.slogdet_with_factors),
     exact("slogdet.hard", samples=samples.invertible, op=torch.slogdet, resize=redrawn),
     exact("logdet", systems.logdet, resize=redrawn),
     exact("linalg.cholesky", cholesky.cholesky, resize=dominant()),
@@ -68,13 +69,23 @@ CASES = [
     exact("cholesky.hard", samples=samples.positive_definite, op=torch.linalg.cholesky, resize=dominant()),
     exact("cholesky_solve", cholesky.cholesky_solve, resize=dominant(1)),
     exact("cholesky_inverse", cholesky.cholesky_inverse, resize=dominant()),
+    exact("linalg.ldl_factor", ldl.ldl_factor, resize=redrawn),
+    exact("linalg.ldl_factor_ex", ldl.ldl_factor_ex, resize=redrawn),
+    exact("ldl_factor.hard", samples=samples.indefinite, op=torch.linalg.ldl_factor, resize=redrawn),
+    exact("linalg.ldl_solve", ldl.ldl_solve, resize=refactored(0, torch.linalg.ldl_factor)),
+    exact(
+        "ldl_solve.hard",
+        samples=samples.indefinite_systems,
+        op=torch.linalg.ldl_solve,
+        resize=refactored(0, torch.linalg.ldl_factor),
+    ),
     exact("linalg.qr", qr.linalg_qr, resize=redrawn),
-    exact("linalg.qr.r", opinfo="geqrf", op=lambda a: torch.linalg.qr(a, "r"), resize=redrawn),
+    other("linalg.qr.r", lambda a: torch.linalg.qr(a, "r")),
     exact("qr", qr.qr, resize=redrawn),
-    exact("qr.complete", opinfo="geqrf", op=lambda a: torch.qr(a, some=False), resize=redrawn),
+    other("qr.complete", lambda a: torch.qr(a[..., 1:], some=False)),
     exact("geqrf", qr.geqrf, resize=redrawn),
     exact("linalg.householder_product", qr.householder_product),
-    alias(aten.orgqr, "linalg.householder_product"),
+    other("orgqr", lambda a: torch.orgqr(*torch.geqrf(a))),
     exact("ormqr", qr.ormqr),
     OpCase("linalg.matrix_rank", least_squares.matrix_rank, resize=redrawn),
     OpCase("matrix_rank.hard", samples=samples.clear_rank, op=torch.linalg.matrix_rank, dtypes=DTYPES),
@@ -90,12 +101,12 @@ CASES = [
     exact("linalg.norm", norms.norm),
     exact("linalg.matrix_norm", norms.matrix_norm),
     exact("norm.nuc"),
-    alias(aten.nuclear_norm, "norm.nuc", norms.nuclear_norm, wrangler=lambda s: sample(s.input)),
-    alias(aten.nuclear_norm.dim, "linalg.cond", wrangler=lambda s: sample(s.input, [-1, 0], True)),
+    other("nuclear_norm", lambda a: aten.nuclear_norm(a[0]), norms.nuclear_norm),
+    other("nuclear_norm.dim", lambda a: aten.nuclear_norm.dim(a, [-1, 0], True), norms.nuclear_norm_over),
     exact("linalg.cond", norms.cond, resize=redrawn),
     exact("cond.orders", samples=samples.condition_orders, op=torch.linalg.cond, resize=redrawn),
     exact("linalg.matrix_power", powers.matrix_power, resize=redrawn),
-    alias(aten.matrix_power, "linalg.matrix_power", resize=redrawn),
+    other("matrix_power", lambda a: torch.matrix_power(a, -5)),
     exact("matrix_exp", powers.matrix_exp),
     exact("matrix_exp.hard", samples=samples.exponents, op=torch.linalg.matrix_exp, resize=redrawn),
     exact("linalg.vander", powers.linalg_vander),

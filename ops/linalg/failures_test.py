@@ -11,7 +11,7 @@ from atenforge.converters.session import Session
 from atenforge.ops import Builder
 from atenforge.ops.core.registry import lowerings
 from atenforge.ops.core.targets import Target
-from atenforge.ops.linalg import cholesky, least_squares, lu, powers, qr, spectra, systems
+from atenforge.ops.linalg import cholesky, eigenvalues, ldl, least_squares, lu, powers, qr, spectra, systems
 
 DTYPES = [torch.float32, torch.float64, torch.complex64]
 SOUND = [[4, 1, 0], [1, 3, 1], [0, 1, 2]]
@@ -84,6 +84,13 @@ def test_cholesky_inverse_of_a_singular_factor():
     assert_only_the_first_is_finite(*run(lambda g, a: cholesky.cholesky_inverse(g, a, False), factors))
 
 
+def test_ldl_of_a_singular_matrix():
+    a = torch.tensor([SOUND, SINGULAR[0], INDEFINITE[2]], dtype=torch.float32)
+    packed, _, info = run(lambda g, a: ldl.ldl_factor_ex(g, a, hermitian=False, check_errors=True), a)
+    assert_only_the_first_is_finite(packed)
+    assert info.tolist() == [0, 1, 3]
+
+
 def test_lstsq_that_takes_full_rank_for_granted():
     a = torch.tensor([SOUND, *SINGULAR[:2]], dtype=torch.float32)
     assert_only_the_first_is_finite(*run(lambda g, a: least_squares.lstsq(g, a, a, None, driver="gels")[0], a))
@@ -97,8 +104,9 @@ def test_lstsq_that_takes_full_rank_for_granted():
         lambda g, a: spectra.eigh(g, a, "L"),
         lambda g, a: least_squares.pinverse(g, a, 1e-15),
         powers.matrix_exp,
+        eigenvalues.eig,
     ],
-    ids=["svd", "eigh", "pinv", "matrix_exp"],
+    ids=["svd", "eigh", "pinv", "matrix_exp", "eig"],
 )
 def test_a_matrix_that_is_not_finite(lowering, dtype):
     a = torch.tensor([SOUND] * 3, dtype=dtype)
@@ -108,7 +116,7 @@ def test_a_matrix_that_is_not_finite(lowering, dtype):
 
 
 def test_a_rank_cannot_be_nan_so_the_run_fails():
-    with pytest.raises(Exception, match="has.no.rank"):
+    with pytest.raises(Exception, match=r"has.no.rank"):
         run(lambda g, a: least_squares.matrix_rank_above(g, a, 0.1, False), torch.full((2, 2), math.nan))
 
 

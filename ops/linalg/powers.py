@@ -51,7 +51,7 @@ def matrix_exp(g: Builder, a: Tensor) -> Tensor:
 
 
 @lowers(aten.linalg_vander.default)
-def linalg_vander(g: Builder, x: Tensor, N: Dim | None) -> Tensor:  # noqa: N803 (the schema's keyword)
+def linalg_vander(g: Builder, x: Tensor, N: Dim | None) -> Tensor:
     x = g.unsqueeze(x, 0) if x.rank == 0 else x
     count = x.shape[-1] if N is None else N
     base = x.to(torch.int64) if x.is_integral else wide(x)

@@ -35,6 +35,10 @@ def _condition(make: Make) -> float:
     return 1e7 if make.dtype == torch.float64 else 1e5
 
 
+def squares(make: Make) -> Iterator[Sample]:
+    yield sample(make(2, 4, 4))
+
+
 def invertible(make: Make) -> Iterator[Sample]:
     yield sample(graded(make, 64, 64, _condition(make)))
     yield sample(torch.stack([graded(make, 7, 7, _condition(make)), torch.eye(7, dtype=make.dtype).roll(1, 0)]))
@@ -112,6 +116,35 @@ def exponents(make: Make) -> Iterator[Sample]:
     yield sample(skew - skew.mH)
     yield sample(torch.stack([make(4, 4) * 1e-6, make(4, 4), torch.zeros(4, 4), make(4, 4).triu(1) * 100]))
     yield sample(torch.tensor([[-49, 24], [-64, 31]], dtype=make.dtype))
+
+
+def separated_eigenvalues(make: Make) -> Iterator[Sample]:
+    """Rounding moves none of them far."""
+    yield sample(make(24, 24))
+    cycle = torch.eye(6, dtype=make.dtype).roll(1, 0)
+    yield sample(torch.stack([cycle, make(6, 6).triu(), torch.zeros(6, 6), torch.ones(6, 6), cycle @ cycle]))
+    scales = torch.logspace(-9, 9, 5)
+    yield sample(make(5, 5) * scales / scales[:, None])
+
+
+def defective(make: Make) -> Iterator[Sample]:
+    jordan = torch.ones(7, dtype=make.dtype).diag(1)
+    basis = _unitary(make, 8, 8).to(make.dtype)
+    yield sample(torch.stack([jordan, jordan.mT + torch.eye(8), basis @ jordan @ basis.mH]))
+
+
+def indefinite(make: Make) -> Iterator[Sample]:
+    """A small diagonal calls for blocks of two. Only the lower triangle is read."""
+    for hermitian in (False, True):
+        yield sample(make(3, 9, 9) * (1 - 0.9 * torch.eye(9)), hermitian=hermitian)
+    yield sample(make(40, 40))
+    yield sample(torch.eye(4, dtype=make.dtype).flip(0))
+
+
+def indefinite_systems(make: Make) -> Iterator[Sample]:
+    for matrix in indefinite(make):
+        factors = torch.linalg.ldl_factor(matrix.input, **matrix.kwargs)
+        yield sample(*factors, make(*matrix.input.shape[:-1], 2), **matrix.kwargs)
 
 
 def unpacking_flags(make: Make) -> Iterator[Sample]:

@@ -6,7 +6,7 @@ import torch
 
 from atenforge.conformance import OpCase, Results
 from atenforge.ops import aten
-from atenforge.ops.linalg import lu, qr, samples, spectra
+from atenforge.ops.linalg import eigenvalues, lu, qr, samples, spectra
 
 DTYPES = (torch.float32, torch.float64, torch.complex64)
 
@@ -58,6 +58,45 @@ def is_eigh(results: Results) -> None:
         _assert_near(vectors * ours[..., None, :] @ vectors.mH, whole, a, "V Λ Vᴴ")
 
 
+def has_eigenvalues(results: Results) -> None:
+    """In any order. Those of a real matrix that are real have no imaginary part at all."""
+    a, ours = results.sample.input, _wide(results.actual[0])
+    if not ours.numel():
+        return
+    exact = torch.linalg.eigvals(_wide(a))
+    distances = (ours[..., None] - exact[..., None, :]).abs()
+    _assert_near(exact.gather(-1, distances.argmin(-1))[..., None], ours[..., None], a, "Λ")
+    _assert_near(ours.gather(-1, distances.argmin(-2))[..., None], exact[..., None], a, "Λ")
+    if not a.is_complex():
+        assert ((ours.imag == 0).sum(-1) >= (exact.imag == 0).sum(-1)).all(), "a real eigenvalue is not real"
+
+
+def has_eigenvectors(results: Results) -> None:
+    a, (values, vectors) = results.sample.input, map(_wide, results.actual)
+    lengths = torch.linalg.vector_norm(vectors, dim=-2, keepdim=True)
+    _assert_near(lengths, torch.ones_like(lengths), a, "a vector's length")
+    whole = a.to(vectors.dtype)
+    _assert_near(whole + (whole @ vectors - vectors * values[..., None, :]), whole, a, "A V - V Λ")
+
+
+def is_eig(results: Results) -> None:
+    has_eigenvalues(results)
+    has_eigenvectors(results)
+
+
+def is_projection(results: Results) -> None:
+    """A randomized SVD is the exact one of its matrix projected onto the span of U, or for a wide one of V."""
+    sample, (u, s, v) = results.sample, map(_wide, results.actual)
+    a = _wide(sample.input) @ _wide(sample.args[0]).mT
+    a = a if sample.kwargs.get("M") is None else a - sample.kwargs["M"]
+    a = a - a.mean(-2, keepdim=True) if sample.kwargs.get("center") else a
+    _assert_orthonormal(u, sample.input, "U")
+    _assert_orthonormal(v, sample.input, "V")
+    whole = sample.kwargs.get("M") is None and sample.input.shape[-1] <= sample.kwargs["q"]
+    projected = a if whole else a @ v @ v.mH if a.shape[-2] < a.shape[-1] else u @ u.mH @ a
+    _assert_near(u * s[..., None, :] @ v.mH, projected, sample.input, "U S Vᴴ")
+
+
 def is_qr(results: Results) -> None:
     a, (q, r) = results.sample.input, map(_wide, results.actual)
     assert torch.equal(r, r.triu()), "R is not triangular"
@@ -79,16 +118,47 @@ CASES = [
     OpCase("linalg.svd", spectra.svd, comparison=is_svd),
     OpCase("svd", spectra.legacy_svd, comparison=lambda results: is_svd(results, transposed=False)),
     OpCase("linalg.svdvals", spectra.svdvals, comparison=has_singular_values),
-    OpCase("_linalg_svd", spectra.svd_or_values, opinfo="linalg.svdvals", op=aten._linalg_svd, comparison=is_svd),
+    OpCase(
+        "_linalg_svd",
+        spectra.svd_or_values,
+        samples=samples.squares,
+        dtypes=DTYPES,
+        op=aten._linalg_svd,
+        comparison=is_svd,
+    ),
     OpCase(
         "_linalg_svd.values",
-        opinfo="linalg.svdvals",
+        samples=samples.squares,
+        dtypes=DTYPES,
         op=lambda a: aten._linalg_svd(a, compute_uv=False),
         comparison=lambda results: has_singular_values(results, 1),
     ),
     OpCase("linalg.eigh", spectra.eigh, comparison=is_eigh),
     OpCase("linalg.eigvalsh", spectra.eigvalsh, comparison=is_eigh),
-    OpCase("_linalg_eigh", spectra.eigh, opinfo="linalg.eigh", op=aten._linalg_eigh, comparison=is_eigh),
+    OpCase(
+        "_linalg_eigh", spectra.eigh, samples=samples.squares, dtypes=DTYPES, op=aten._linalg_eigh, comparison=is_eigh
+    ),
+    OpCase("linalg.eig", eigenvalues.eig, comparison=is_eig, resize=samples.redrawn),
+    OpCase("linalg.eigvals", eigenvalues.eigvals, comparison=has_eigenvalues, resize=samples.redrawn),
+    OpCase(
+        "_linalg_eigvals",
+        samples=samples.squares,
+        dtypes=DTYPES,
+        op=lambda a: aten._linalg_eigvals(a),
+        comparison=has_eigenvalues,
+        resize=samples.redrawn,
+    ),
+    OpCase(
+        "eig.hard",
+        samples=samples.separated_eigenvalues,
+        op=torch.linalg.eig,
+        dtypes=DTYPES,
+        comparison=is_eig,
+        resize=samples.redrawn,
+    ),
+    OpCase("eig.defective", samples=samples.defective, op=torch.linalg.eig, dtypes=DTYPES, comparison=has_eigenvectors),
+    OpCase("svd_lowrank", spectra.svd, comparison=is_projection),
+    OpCase("pca_lowrank", spectra.svd, comparison=is_projection),
     OpCase("svd.hard", samples=samples.any_rank, op=torch.linalg.svd, dtypes=DTYPES, comparison=is_svd),
     OpCase("eigh.hard", samples=samples.hermitian, op=torch.linalg.eigh, dtypes=DTYPES, comparison=is_eigh),
     OpCase("qr.hard", qr.linalg_qr, samples=samples.any_rank, op=torch.linalg.qr, dtypes=DTYPES, comparison=is_qr),
