@@ -65,6 +65,6 @@ def scalar_tensor(g: Builder, value: Scalar, dtype: torch.dtype | None) -> Tenso
 
 
 @lowers(aten.tensor.bool, aten.tensor.int, aten.tensor.float, aten.tensor.complex)
-def tensor(g: Builder, value: Scalar, dtype: torch.dtype | None, requires_grad: bool) -> Tensor:
+def tensor(g: Builder, value: Scalar, dtype: torch.dtype | None) -> Tensor:
     """TorchScript's `torch.tensor` of a scalar."""
     return full(g, [], value, dtype)
