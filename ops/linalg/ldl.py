@@ -117,7 +117,8 @@ def ldl_solve(g: Builder, packed: Tensor, pivots: Tensor, b: Tensor, *, hermitia
 
     def forward(k: Dim, x: Tensor) -> list[Tensor]:
         x = swapped(x, k)
-        return [g.where(below_block(k), x - column(whole, k) * row(x, k), x)]
+        x = g.where(below_block(k), x - column(whole, k) * row(x, k), x)
+        return [g.where(g.unsqueeze(lasts == k, -1), _solve_blocks(g, whole, lasts - closes, x), x)]
 
     def backward(step: Dim, x: Tensor) -> list[Tensor]:
         k = size - 1 - step
@@ -125,7 +126,7 @@ def ldl_solve(g: Builder, packed: Tensor, pivots: Tensor, b: Tensor, *, hermitia
         return [swapped(g.where(i == k, x - g.sum(terms, -2, keepdim=True), x), k)]
 
     (x,) = repeat(g, size, forward, batched_with(wide(b), packed))
-    (x,) = repeat(g, size, backward, _solve_blocks(g, whole, lasts - closes, x))
+    (x,) = repeat(g, size, backward, x)
     return rounded(x, b)
 
 

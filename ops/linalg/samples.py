@@ -145,6 +145,8 @@ def indefinite_systems(make: Make) -> Iterator[Sample]:
     for matrix in indefinite(make):
         factors = torch.linalg.ldl_factor(matrix.input, **matrix.kwargs)
         yield sample(*factors, make(*matrix.input.shape[:-1], 2), **matrix.kwargs)
+    # No factorization has a pivot above its own row, but PyTorch accepts one.
+    yield sample(make(3, 3), torch.tensor([2, 2, 1], dtype=torch.int32), make(3, 2))
 
 
 def unpacking_flags(make: Make) -> Iterator[Sample]:
