@@ -43,10 +43,8 @@ CASES = [
     OpCase("nn.functional.hardshrink", piecewise.hardshrink),
     OpCase("nn.functional.softshrink", piecewise.softshrink),
     OpCase("nn.functional.gelu", smooth.gelu, extremes=True),
-    OpCase("nn.functional.silu", smooth.silu).tolerance(
-        {torch.complex64: (5e-6, 1e-5)},
-        variant="complex",
-        reason="1 + exp(-z) cancels near its zeros, which magnifies the rounding of either exp",
+    OpCase("nn.functional.silu", smooth.silu).judged_in_float64(
+        dtypes=[torch.complex64], reason="1 + exp(-z) cancels near its zeros, and PyTorch computes it in complex64"
     ),
     OpCase("nn.functional.glu", smooth.glu),
     OpCase("nn.functional.elu", smooth.elu),

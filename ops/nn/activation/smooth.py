@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import torch
+
 from atenforge.ops import PROMOTE, Builder, Scalar, Tensor, UnsupportedError, aten, lowers, same
 from atenforge.ops.nn.activation.kernels import for_fusion, has_kernel
 
@@ -26,7 +28,9 @@ def gelu(g: Builder, x: Tensor, *, approximate: str = "none") -> Tensor:
 @lowers(aten.silu.default)
 def silu(g: Builder, x: Tensor) -> Tensor:
     if x.is_complex:
-        return x / (1 + g.exp(-x))
+        # The denominator cancels near each of its zeros, at the odd multiples of iπ.
+        z = x.to(torch.complex128)
+        return (z / (1 + g.exp(-z))).to(x.dtype)
     wide = for_fusion(x)
     return (wide * g.op.Sigmoid(wide)).to(x.dtype)
 

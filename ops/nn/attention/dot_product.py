@@ -50,16 +50,6 @@ def prepare_mask(g: Builder, query: Tensor, key: Tensor, mask: Tensor | None, is
     return Mask(g.where(live, bias, 0), live.to(query.dtype))
 
 
-def by_head(g: Builder, a: Tensor, b: Tensor, grouped: bool) -> Tensor:
-    """`a @ b`. Heads of `a` that share one of `b` become more rows, so `b` is never repeated."""
-    if not grouped or same(a.shape[-3], b.shape[-3]):
-        return a @ b
-    *batch, heads, rows, depth = a.shape
-    shared = b.shape[-3]
-    product = g.reshape(a, [*batch, shared, heads // g.sizes.max(shared, 1) * rows, depth]) @ b
-    return g.reshape(product, [*product.shape[:-3], heads, rows, b.shape[-1]])
-
-
 @functools.cache
 def _float16_factors(scale: float) -> tuple[float, float]:
     """Two float16 numbers whose product is `scale` to about 20 bits. One alone could bias every score by 2^-11."""
@@ -70,7 +60,7 @@ def _float16_factors(scale: float) -> tuple[float, float]:
 
 
 def _scaled(x: Tensor, scale: Scalar) -> Tensor:
-    if x.dtype != torch.float16:
+    if x.dtype != torch.float16 or same(scale, 1):
         factors: Sequence[Scalar] = [scale]
     elif isinstance(scale, float):
         factors = _float16_factors(scale)
@@ -79,10 +69,20 @@ def _scaled(x: Tensor, scale: Scalar) -> Tensor:
     return functools.reduce(operator.mul, (factor for factor in factors if not same(factor, 1)), x)
 
 
+def by_head(g: Builder, a: Tensor, b: Tensor, grouped: bool, scale: Scalar = 1) -> Tensor:
+    """`scale * a @ b`. Heads of `a` that share one of `b` become more rows, so `b` is never repeated."""
+    if not grouped or same(a.shape[-3], b.shape[-3]):
+        return _scaled(a, scale) @ b
+    *batch, heads, rows, depth = a.shape
+    shared = b.shape[-3]
+    product = _scaled(g.reshape(a, [*batch, shared, heads // g.sizes.max(shared, 1) * rows, depth]), scale) @ b
+    return g.reshape(product, [*product.shape[:-3], heads, rows, b.shape[-1]])
+
+
 def scores(g: Builder, query: Tensor, key: Tensor, mask: Mask, scale: float | None, grouped: bool = False) -> Tensor:
     """Scaling the query keeps float16 from overflowing, and runtimes fold it into the product."""
     factor = g.sizes.max(query.shape[-1], 1) ** -0.5 if scale is None else scale
-    product = by_head(g, _scaled(query, factor), g.transpose(key), grouped)
+    product = by_head(g, query, g.transpose(key), grouped, factor)
     return product if mask.bias is None else product + mask.bias
 
 
@@ -113,7 +113,12 @@ def _by_kernel(
     queries, keys = query.shape[2], key.shape[2]
     square = is_causal and attn_mask is None and same(queries, keys)
     mask = prepare_mask(g, query, key, attn_mask, is_causal and not square)
-    biases = [] if mask.bias is None else [g.expand(mask.bias, [*mask.bias.shape[:-2], queries, keys])]
+    bias = mask.bias
+    if bias is not None and attn_mask is not None and attn_mask.is_floating:
+        # ONNX Runtime takes the lowest float for -inf, and would zero a row of it. PyTorch attends evenly.
+        lowest = torch.tensor(torch.finfo(bias.dtype).min, dtype=bias.dtype, device="cpu")
+        bias = g.where(bias == lowest.item(), lowest.nextafter(-lowest).item(), bias)
+    biases = [] if bias is None else [g.expand(bias, [*bias.shape[:-2], queries, keys])]
     shape = [*query.shape[:3], value.shape[3]]
     # ONNX Runtime rejects empty inputs.
     (result,) = g.cond(

@@ -32,13 +32,16 @@ def attention(make: Make) -> Iterator[Sample]:
     for mask in _masks(make):
         yield sample(*_heads(make), mask)
         yield sample(*_heads(make, keys=2, values=2), mask, enable_gqa=True)
+    # Language models mask with the lowest float, and a row of nothing else is not silenced.
+    lowest = torch.finfo(make.dtype).min
+    query, key, value = _heads(make)
+    yield sample(query * 0, key, value, torch.full((3, 5), lowest, dtype=make.dtype).triu())
     for length in (1, 3, 7):
         yield sample(*_heads(make, length=length), is_causal=True)
     yield sample(*_heads(make, keys=2, values=1), is_causal=True, enable_gqa=True)
     yield sample(*_heads(make, keys=1, values=1))
     for scale in (None, 1.0, 0.0, -0.5):
         yield sample(*_heads(make), scale=scale)
-    query, key, value = _heads(make)
     yield sample(query, key[:1], value[:1, ..., :6])
     yield sample(query[0, 0], key[0, 0], value[0, 0])
     yield sample(query, key[:, :, :0], value[:, :, :0])

@@ -9,7 +9,7 @@ from atenforge.ops.nn.loss import ctc, likelihood, margins, pointwise, ranking, 
 
 _FULL_PRECISION = (torch.float32, torch.float64)
 
-CASES = [
+_WITH_HALVES = [
     OpCase("nn.functional.mse_loss", pointwise.squared_error),
     OpCase("nn.functional.l1_loss", pointwise.absolute_error),
     OpCase("nn.functional.smooth_l1_loss", pointwise.smooth_l1),
@@ -35,16 +35,6 @@ CASES = [
     OpCase("nn.functional.triplet_margin_loss", ranking.triplet_margin),
     OpCase("nn.functional.triplet_margin_with_distance_loss"),
     OpCase("nn.functional.multilabel_soft_margin_loss"),
-    OpCase("nn.functional.multi_margin_loss", margins.multi_margin, resize=samples.with_examples),
-    OpCase("nn.functional.multilabel_margin_loss", margins.multilabel_margin, resize=samples.with_examples),
-    OpCase(
-        "multilabel_margin_loss_forward",
-        margins.multilabel_margin_with_mask,
-        samples=samples.listed_labels,
-        resize=samples.with_examples,
-        op=aten.multilabel_margin_loss_forward.default,
-        dtypes=_FULL_PRECISION,
-    ),
     OpCase("nn.functional.nll_loss", likelihood.nll, resize=samples.with_classes),
     *(
         OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS, resize=samples.with_classes)
@@ -76,6 +66,20 @@ CASES = [
         dtypes=FLOATS,
         enabled_if=torch_version >= "2.13",
     ),
+]
+
+CASES = [
+    *(case.judged_in_float64(reason="PyTorch rounds each step of a loss to half precision") for case in _WITH_HALVES),
+    OpCase("nn.functional.multi_margin_loss", margins.multi_margin, resize=samples.with_examples),
+    OpCase("nn.functional.multilabel_margin_loss", margins.multilabel_margin, resize=samples.with_examples),
+    OpCase(
+        "multilabel_margin_loss_forward",
+        margins.multilabel_margin_with_mask,
+        samples=samples.listed_labels,
+        resize=samples.with_examples,
+        op=aten.multilabel_margin_loss_forward.default,
+        dtypes=_FULL_PRECISION,
+    ),
     OpCase("nn.functional.ctc_loss", ctc.ctc, resize=samples.with_known_labels),
     OpCase(
         "ctc_loss.corners",
@@ -101,6 +105,3 @@ CASES = [
         )
     ),
 ]
-for case in CASES:
-    if not any(family in case.name for family in ("ctc", "multi_margin", "multilabel_margin")):
-        case.judged_in_float64(reason="PyTorch rounds each step of a loss to half precision")

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch.nn import functional
 
@@ -7,18 +9,31 @@ from atenforge.conformance import OpCase
 from atenforge.ops import FLOATS, HALVES, aten
 from atenforge.ops.nn.norm import batch, layer, samples, weight
 
-CASES = [
+_TRACED_DTYPE: dict[str, Any] = {
+    "reason": "torch.export expects the statistics in another dtype than the CPU kernel gives, and these are read",
+    "stage": "convert",
+    "mode": "export",
+}
+
+_STANDARDIZING = [
     OpCase("nn.functional.batch_norm", batch.batch_norm),
     OpCase("native_batch_norm", batch.native_batch_norm),
     OpCase("_native_batch_norm_legit", batch.native_batch_norm),
     OpCase("_batch_norm_with_update", batch.batch_norm_with_update),
     *(
-        OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS)
+        OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS).xfail(
+            dtypes=HALVES, matcher=samples.is_mixed, **_TRACED_DTYPE
+        )
         for op, lowering, drawn in (
             (aten._native_batch_norm_legit.no_stats, batch.batch_norm_without_statistics, samples.without_statistics),
-            (aten._native_batch_norm_legit_functional.default, batch.batch_norm_functional, samples.in_both_modes),
             (aten._native_batch_norm_legit_no_training.default, batch.batch_norm_in_eval, samples.in_one_mode),
             (aten._batch_norm_no_update.default, batch.batch_norm_no_update, samples.in_one_mode),
+        )
+    ),
+    *(
+        OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS).xfail(dtypes=HALVES, **_TRACED_DTYPE)
+        for op, lowering, drawn in (
+            (aten._native_batch_norm_legit_functional.default, batch.batch_norm_functional, samples.in_both_modes),
             (
                 aten._batch_norm_with_update_functional.default,
                 batch.batch_norm_with_update_functional,
@@ -33,15 +48,21 @@ CASES = [
     OpCase("nn.functional.instance_norm", batch.instance_norm),
     OpCase("nn.functional.layer_norm", layer.layer_norm),
     OpCase("native_layer_norm", layer.native_layer_norm),
-    OpCase("nn.functional.rms_norm", layer.rms_norm),
     OpCase("nn.functional.group_norm", layer.group_norm),
     OpCase("native_group_norm", layer.native_group_norm),
     OpCase("norms.mixed_precision", samples=samples.mixed_precision, op=samples.every_norm, dtypes=HALVES),
     OpCase(
         "norms.off_centre", samples=samples.off_centre, op=samples.every_norm, dtypes=[torch.float32, torch.float64]
     ).tolerance({torch.float32: (0, 2e-3)}, reason="the mean is a float32 near 4096, where those lie 5e-4 apart"),
-    OpCase("nn.functional.local_response_norm"),
-    OpCase("nn.functional.normalize"),
+]
+_ROUNDED_MOMENTS = "PyTorch rounds the statistics to the parameters' dtype, and x * scale + shift cancels at the mean"
+_ROUNDED_STEPS = "PyTorch rounds each step to half precision"
+
+CASES = [
+    *(case.judged_in_float64(dtypes=[*HALVES, torch.float32], reason=_ROUNDED_MOMENTS) for case in _STANDARDIZING),
+    OpCase("nn.functional.rms_norm", layer.rms_norm),
+    OpCase("nn.functional.local_response_norm").judged_in_float64(reason=_ROUNDED_STEPS),
+    OpCase("nn.functional.normalize").judged_in_float64(reason=_ROUNDED_STEPS),
     OpCase(
         "_weight_norm",
         weight.weight_norm,
@@ -49,7 +70,7 @@ CASES = [
         op=aten._weight_norm.default,
         resize=samples.not_empty,
         dtypes=FLOATS,
-    ),
+    ).judged_in_float64(reason=_ROUNDED_STEPS),
     OpCase(
         "_weight_norm_interface",
         weight.weight_norm_with_lengths,
@@ -57,10 +78,5 @@ CASES = [
         op=aten._weight_norm_interface.default,
         resize=samples.not_empty,
         dtypes=FLOATS,
-    ),
+    ).xfail(dtypes=[torch.float16], **_TRACED_DTYPE),
 ]
-for case in CASES:
-    case.judged_in_float64(
-        dtypes=[*HALVES, torch.float32],
-        reason="PyTorch rounds the statistics to the parameters' dtype, and x * scale + shift cancels at the mean",
-    )
