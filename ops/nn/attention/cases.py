@@ -10,6 +10,7 @@ from atenforge.ops.nn.attention import cuda_samples, dot_product, kernels, layer
 _ROUNDED_WEIGHTS = "PyTorch's fused kernel rounds the weights to half precision"
 
 _LARGE_SCORES = "the scores run into the hundreds, and the softmax turns their rounding into relative error"
+_ROUNDED_STEPS = "PyTorch and the runtime both round to float16 between steps, at different places"
 _ATTENTION, _MULTI_HEAD = "nn.functional.scaled_dot_product_attention", "nn.functional.multi_head_attention_forward"
 
 CASES = [
@@ -38,9 +39,10 @@ CASES = [
         resize=samples.still_exposed,
     ),
     OpCase(_MULTI_HEAD, nondeterministic=True, comparison=samples.finite_alike),
-    OpCase(
-        "multi_head_attention_forward.without_dropout", opinfo=_MULTI_HEAD, wrangler=samples.without_dropout
-    ).tolerance({torch.float32: (1.3e-6, 1e-5)}, of_scale=True, reason=_LARGE_SCORES),
+    OpCase("multi_head_attention_forward.without_dropout", opinfo=_MULTI_HEAD, wrangler=samples.without_dropout)
+    .tolerance({torch.float32: (1.3e-6, 1e-5)}, of_scale=True, reason=_LARGE_SCORES)
+    .judged_in_float64(reason="PyTorch rounds each step, the scores too, to half precision")
+    .tolerance({torch.float16: (1e-3, 2e-3)}, of_scale=True, reason=_ROUNDED_STEPS),
     OpCase(
         "scaled_dot_product_attention.masks",
         dot_product.attention,
@@ -82,7 +84,7 @@ CASES = [
     *(
         OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS, resize=samples.not_empty)
         .judged_in_float64(reason="PyTorch rounds each step of the layer to half precision")
-        .tolerance({torch.float16: (1e-3, 1e-3)}, of_scale=True, reason="both round between steps, at different places")
+        .tolerance({torch.float16: (1e-3, 1e-3)}, of_scale=True, reason=_ROUNDED_STEPS)
         for op, lowering, drawn in (
             (aten._native_multi_head_attention.default, layers.multi_head_attention, samples.multi_head),
             (aten._transformer_encoder_layer_fwd.default, layers.encoder_layer, samples.encoder_layers),
