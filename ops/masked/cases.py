@@ -16,7 +16,7 @@ CASES = [
     OpCase("masked.mean"),
     OpCase("masked.median"),
     OpCase("masked.norm"),
-    OpCase("masked.var"),
+    OpCase("masked.var").judged_in_float64(reason=_STEPWISE),
     OpCase("masked.std"),
     OpCase("masked.softmax"),
     OpCase("masked.log_softmax").judged_in_float64(reason=_STEPWISE),
