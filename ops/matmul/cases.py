@@ -22,6 +22,10 @@ def _with_broadcast_addend(sample: Sample) -> Sample | None:
     return sample if matrix.numel() or sample.input.shape == matrix.shape[:1] else None
 
 
+def _product_of_transposes(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return torch.matmul(*(x.transpose(-2, -1) if x.ndim > 1 else x for x in (a, b)))
+
+
 def _covering_the_groups(sample: Sample) -> Sample | None:
     """PyTorch leaves uninitialized what lies past the last group."""
     a, b, *ends = sample.tensors
@@ -41,6 +45,7 @@ CASES = [
     contraction("matmul", matrices.matmul),
     contraction("linalg.matmul", matrices.matmul, opinfo="matmul", op=torch.linalg.matmul),
     contraction("__rmatmul__", matrices.matmul),
+    OpCase("matmul.transposed", samples=samples.transposed_operands, op=_product_of_transposes, dtypes=_NUMBERS),
     contraction("mm", matrices.matmul),
     contraction("bmm", matrices.matmul),
     contraction("mv", matrices.matmul),

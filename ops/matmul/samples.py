@@ -47,6 +47,12 @@ def int8_matrices(make: Make) -> Iterator[Sample]:
     yield sample(make(17, 8, low=-128, high=127), make(8, 16, low=-128, high=127))
 
 
+def transposed_operands(make: Make) -> Iterator[Sample]:
+    """The shapes are those before each matrix is transposed."""
+    for a, b in [((4, 3), (4,)), ((4,), (3, 4)), ((2, 4, 3), (4,)), ((4, 3), (2, 5, 4)), ((0, 3), (0,))]:
+        yield sample(make(*a, low=-2, high=2), make(*b, low=-2, high=2))
+
+
 def unread_addend(make: Make) -> Iterator[Sample]:
     yield sample(torch.full([2, 4], math.nan, dtype=make.dtype), make(2, 3), make(3, 4), beta=0)
     yield sample(make(4), make(2, 0), make(0, 4), beta=2)

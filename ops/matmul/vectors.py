@@ -8,7 +8,7 @@ from atenforge.ops.matmul.matrices import blend
 
 @lowers(aten.dot.default)
 def dot(g: Builder, a: Tensor, b: Tensor) -> Tensor:
-    return g.squeeze(g.unsqueeze(a, 0) @ g.unsqueeze(b, 1), 0, 1)
+    return a @ b
 
 
 @lowers(aten.vdot.default)
