@@ -75,6 +75,10 @@ CASES = [
         OpCase(f"{name}.long", samples=samples.long_rows, op=getattr(torch, name), dtypes=[torch.float32])
         for name in ("cumsum", "cumprod", "cummax", "cummin", "logcumsumexp")
     ),
+    *(
+        OpCase(f"{name}.long", samples=samples.long_columns, op=getattr(torch, name), dtypes=[torch.float32])
+        for name in ("sum", "mean", "var")
+    ),
     OpCase("cumprod.regrouped", samples=samples.products_that_regrouping_breaks, op=torch.cumprod, dtypes=_FULL),
     OpCase("logcumsumexp.far_apart", samples=samples.far_apart, op=torch.logcumsumexp, dtypes=_FULL),
     OpCase("nansum", sums.nansum).judged_in_float64(reason=_STEPWISE),

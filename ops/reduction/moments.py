@@ -7,7 +7,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from atenforge.ops import INT_TO_FLOAT, Builder, Scalar, Tensor, aten, lowers, opmath, same
+from atenforge.ops import HALVES, INT_TO_FLOAT, Builder, Scalar, Tensor, aten, lowers, opmath, same
+from atenforge.ops.reduction.sums import widened_if_long
 
 
 def moments(
@@ -36,7 +37,7 @@ def _spread(name: str, *, root: bool, with_mean: bool) -> Callable[..., Any]:
     def corrected(
         g: Builder, x: Tensor, dims: Sequence[int] | None, *, correction: Scalar | None, keepdim: bool
     ) -> Any:
-        wide = x.to(opmath(x.dtype))
+        wide = x.to(opmath(x.dtype)) if x.dtype in HALVES else widened_if_long(g, x, dims or None, rows_too=True)
         variance, mean = moments(g, wide, dims or None, 1 if correction is None else correction, keepdim)
         spread = (g.sqrt(variance) if root else variance).to(x.dtype.to_real())
         return (spread, mean.to(x.dtype)) if with_mean else spread

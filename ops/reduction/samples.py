@@ -22,6 +22,10 @@ def long_rows(make: Make) -> Iterator[Sample]:
         yield sample(make(2, length, low=0, high=2), 1)
 
 
+def long_columns(make: Make) -> Iterator[Sample]:
+    yield sample(make(200_000, 2, low=1000, high=1001), 0)
+
+
 def products_that_regrouping_breaks(make: Make) -> Iterator[Sample]:
     huge = torch.finfo(make.dtype).max / 2
     yield sample(torch.tensor([0, *[huge] * 20], dtype=make.dtype), 0)

@@ -9,10 +9,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from atenforge.ops import PROMOTE, Builder, Dim, Tensor, aten, known, lowers
-from atenforge.ops.reduction.sums import accumulated
-
-# PyTorch's scans keep their running value in these, so a long one doesn't drift.
-_RUNNING = {torch.float32: torch.float64, torch.complex64: torch.complex128}
+from atenforge.ops.reduction.sums import DOUBLED, accumulated
 
 
 def _is_trivial(x: Tensor, dim: int) -> bool:
@@ -48,8 +45,9 @@ def scan_in_order(g: Builder, combine: Callable[[Tensor, Tensor], Tensor], x: Te
 
 @lowers(aten.cumsum.default)
 def cumsum(g: Builder, x: Tensor, dim: int, *, dtype: torch.dtype | None) -> Tensor:
+    """As in PyTorch, a float32 total runs in double precision, so that a long one doesn't drift."""
     x, dtype = accumulated(x, dtype)
-    return g.cumsum(x.to(_RUNNING.get(dtype)), dim).to(dtype)
+    return g.cumsum(x.to(DOUBLED.get(dtype)), dim).to(dtype)
 
 
 @lowers(aten.cumprod.default)
@@ -57,7 +55,7 @@ def cumprod(g: Builder, x: Tensor, dim: int, *, dtype: torch.dtype | None) -> Te
     x, dtype = accumulated(x, dtype)
     if _is_trivial(x, dim):
         return x.to(dtype)
-    x = x.to(_RUNNING.get(dtype))
+    x = x.to(DOUBLED.get(dtype))
     (product,) = scan_by_doubling(g, lambda a, b: [a * b], [x], dim)
     if not x.is_integral:
         # A stretch from the middle can overflow or vanish where no prefix does: 0, 1e200, 1e200.

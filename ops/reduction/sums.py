@@ -6,9 +6,26 @@ from collections.abc import Sequence
 
 import torch
 
-from atenforge.ops import COMPLEX, INT_TO_FLOAT, Builder, Dim, Tensor, aten, expands, lowers, opmath, same
+from atenforge.ops import (
+    COMPLEX,
+    HALVES,
+    INT_TO_FLOAT,
+    Builder,
+    Dim,
+    Tensor,
+    aten,
+    axes,
+    expands,
+    known,
+    lowers,
+    opmath,
+    same,
+)
 from atenforge.ops.core.promotion import narrow
 from atenforge.ops.core.repairs.integer_reductions import product_by_halving
+
+DOUBLED = {torch.float32: torch.float64, torch.complex64: torch.complex128}
+_LONG, _LANES = 4096, 16
 
 
 def accumulated(x: Tensor, dtype: torch.dtype | None) -> tuple[Tensor, torch.dtype]:
@@ -17,8 +34,21 @@ def accumulated(x: Tensor, dtype: torch.dtype | None) -> tuple[Tensor, torch.dty
     return x.to(dtype).to(opmath(dtype)), dtype
 
 
+def widened_if_long(g: Builder, x: Tensor, dims: Sequence[int] | None, *, rows_too: bool = False) -> Tensor:
+    """`x` in double precision, if its sum over `dims` may be long enough to drift. Runtimes add term by term, which
+    loses a percent over a million terms, where PyTorch adds in a tree.
+
+    Contiguous rows are summed in many lanes at once, and are the fast path of pooling and normalization. Unless
+    `rows_too`, they are widened only when certainly very long.
+    """
+    over, count = axes(dims, x.rank), g.count(x, dims)
+    in_rows = not rows_too and 0 < len(over) < x.rank and over[0] == x.rank - len(over)
+    is_long = known(count > _LONG * _LANES) if in_rows else not known(count <= _LONG)
+    return x.to(DOUBLED.get(x.dtype)) if is_long else x
+
+
 def rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
-    return x if x.dtype == dtype else narrow(x, dtype)
+    return narrow(x, dtype) if x.dtype != dtype and dtype in HALVES else x.to(dtype)
 
 
 @lowers(aten.sum.default, aten.sum.dim_IntList)
@@ -26,6 +56,7 @@ def sum_(
     g: Builder, x: Tensor, dims: Sequence[int] | None = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Tensor:
     x, dtype = accumulated(x, dtype)
+    x = x if dtype in HALVES else widened_if_long(g, x, dims or None)
     return rounded(g.sum(x, dims or None, keepdim), dtype)
 
 
@@ -34,7 +65,8 @@ def mean(
     g: Builder, x: Tensor, dims: Sequence[int] | None = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Tensor:
     dtype = dtype or x.dtype
-    return rounded(g.mean(x.to(opmath(dtype)), dims or None, keepdim), dtype)
+    x = x.to(opmath(dtype)) if dtype in HALVES else widened_if_long(g, x.to(dtype), dims or None)
+    return rounded(g.mean(x, dims or None, keepdim), dtype)
 
 
 @lowers(aten.nansum.default)
