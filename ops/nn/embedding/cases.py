@@ -2,6 +2,8 @@ from __future__ import annotations
 
 import functools
 
+import torch
+
 from atenforge.conformance import OpCase
 from atenforge.ops import FLOATS, aten
 from atenforge.ops.nn.embedding import bags, lookup, samples
@@ -14,8 +16,12 @@ CASES = [
     OpCase(
         "embedding_renorm", lookup.renorm, samples=samples.renormed, op=aten.embedding_renorm.default, dtypes=FLOATS
     ),
-    OpCase("nn.functional.embedding_bag", bags.embedding_bag, resize=samples.well_formed).judged_in_float64(
-        reason=_ROUNDED
+    OpCase("nn.functional.embedding_bag", bags.embedding_bag, resize=samples.well_formed)
+    .judged_in_float64(reason=_ROUNDED)
+    .tolerance(
+        {torch.float16: (1e-3, 5e-4)},
+        matcher=lambda given: "max_norm" in given.kwargs,
+        reason="both round the capped rows to float16, a unit apart at times, before the sum cancels",
     ),
     *(
         OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS, resize=samples.well_formed).xfail(
