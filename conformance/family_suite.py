@@ -17,8 +17,10 @@ from atenforge.conformance.families import cases_of, package_of
 from atenforge.conformance.gates import Environment
 from atenforge.conformance.metadata import MODES
 from atenforge.conformance.results_file import FILE_NAME
+from atenforge.conformance.runtime import DeviceError
 from atenforge.conformance.session import Result, Session
 from atenforge.conformance.subjects import Subject, subjects
+from atenforge.conformance.worker import DEVICES
 from atenforge.converters.reproduction import write_reproduction
 from atenforge.ops.core.targets import DEFAULT_OPSET
 
@@ -28,6 +30,7 @@ MODE = flags.DEFINE_multi_enum("mode", MODES, MODES, "The modes to run.")
 SAMPLE = flags.DEFINE_integer("sample", None, "Run only the sample with this number.", lower_bound=0)
 SEED = flags.DEFINE_integer("seed", 0, "Seeds the samples' values, and the subset.")
 OPSET = flags.DEFINE_integer("opset", DEFAULT_OPSET, "The opset to convert to.")
+DEVICE = flags.DEFINE_enum("device", "cpu", list(DEVICES), "What runs the models.")
 
 _FAILURES_SHOWN = 3
 
@@ -40,8 +43,11 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.fixture(scope="module")
 def session() -> Iterator[Session]:
-    with Session(ALL_SAMPLES.value, MODE.value, SAMPLE.value, SEED.value, OPSET.value) as session:
-        yield session
+    try:
+        with Session(ALL_SAMPLES.value, MODE.value, SAMPLE.value, SEED.value, OPSET.value, DEVICE.value) as session:
+            yield session
+    except DeviceError as error:
+        pytest.exit(str(error), pytest.ExitCode.TESTS_FAILED)
 
 
 def test_op(session: Session, subject: Subject, dtype: torch.dtype) -> None:
@@ -79,9 +85,13 @@ def _outputs() -> Path | None:
 
 def _report(test: str, failure: Result) -> str:
     row, outcome = failure.row, failure.outcome
-    options = {"mode": row.mode, "sample": row.sample, "seed": row.seed, "opset": row.opset}
+    options = {"mode": row.mode, "sample": row.sample, "seed": row.seed, "opset": row.opset, "device": row.device}
     command = [
         *("tools/bazel", "test", os.environ.get("TEST_TARGET", f"//ops/{FAMILY.value}:all")),
+        *(
+            f"--{flag}={version}"
+            for flag, version in (("torch", row.torch.partition("+")[0]), ("ort", row.onnxruntime))
+        ),
         f"--test_filter=^{re.escape(test)}$",
         *(f"--test_arg=--{name}={value}" for name, value in options.items() if value != flags.FLAGS[name].default),
     ]

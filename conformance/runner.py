@@ -83,7 +83,8 @@ class Runner:
             return Outcome(
                 "xfailed" if allowed else "failed", error.stage, message, error.largest_error, overloads, trial, failing
             )
-        return Outcome("passed", overloads=overloads)
+        note = f"on the CPU: {', '.join(self.runtime.handed_back)}" if self.runtime.handed_back else ""
+        return Outcome("passed", message=note, overloads=overloads)
 
     def _trial(self, subject: Subject, setting: Setting, recording: Recording) -> Trial:
         target, function = Target.parse(self.target, self.opset), subject.function(setting.mode)

@@ -11,12 +11,20 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
+import onnx.parser
 import torch
 
 from atenforge.conformance import worker
 from atenforge.conformance.metadata import Stage
+from atenforge.converters.errors import ExportError
 from atenforge.converters.session import to_raw
 from atenforge.ops.core.dtypes import TORCH_TYPES
+
+_PROBE = '<ir_version: 8, opset_import: ["" : 18]> probe (float[1, 2, 4, 4] x) => (float[1, 2, 4, 4] y) { y = Relu(x) }'
+
+
+class DeviceError(ExportError):
+    """The device that was asked for is absent."""
 
 
 class StageError(Exception):
@@ -36,13 +44,23 @@ class Runtime:
 
     def __init__(self, device: str = "cpu", timeout: float = 120) -> None:
         self.device, self.timeout = device, timeout
+        self.handed_back: list[str] = []  # The ops of the last run that the device left to the CPU.
         self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def load(self, model: bytes) -> None:
         self._request("load", model)
 
     def run(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        return [_from_raw(*raw) for raw in self._request("run", [to_raw(x) for x in inputs])]
+        outputs, self.handed_back = self._request("run", [to_raw(x) for x in inputs])
+        return [_from_raw(*raw) for raw in outputs]
+
+    def require_device(self) -> None:
+        try:
+            self.load(onnx.parser.parse_model(_PROBE).SerializeToString())
+            self.run([torch.ones(1, 2, 4, 4)])
+        except StageError as error:
+            self.close()
+            raise DeviceError(f"the device {self.device} is not available: {error}") from None
 
     def close(self) -> None:
         if self._worker:

@@ -44,6 +44,7 @@ class Session:
     def __enter__(self) -> Session:
         self._pins = Environment.installed()
         self._runner = Runner(Runtime(self.device), f"onnxruntime=={self._pins.onnxruntime}", self.opset)
+        self._runner.runtime.require_device()
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:

@@ -13,6 +13,7 @@ from atenforge.cli.files import replacing
 from atenforge.cli.terminal import verdict
 from atenforge.conformance.reports.summary import counted, headline
 from atenforge.conformance.results_file import FILE_NAME, ResultsError
+from atenforge.conformance.worker import DEVICES
 
 _FAILURES_SHOWN = 20
 
@@ -23,6 +24,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("--family", action="append", help="such as elementwise or nn/conv (default: all)")
     parser.add_argument("--only", type=_pattern, default="", metavar="REGEX", help="on names such as add-float32")
     parser.add_argument("--exhaustive", action="store_true", help="run every sample, not a fixed subset")
+    parser.add_argument("--device", choices=DEVICES, default="cpu", help="what runs the models")
     parser.add_argument("--opset", type=int, choices=range(18, 24), default=20)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-o", "--output", type=Path, default=Path(FILE_NAME), help="(default: %(default)s)")
@@ -61,7 +63,7 @@ def run(options: argparse.Namespace) -> int:
     rows, failures = [], 0
     with (
         replacing(options.output) as file,
-        Session(options.exhaustive, seed=options.seed, opset=options.opset) as session,
+        Session(options.exhaustive, seed=options.seed, opset=options.opset, device=options.device) as session,
     ):
         for item in tqdm(work, unit="op", leave=False, disable=None):
             for result in session.run(*item):

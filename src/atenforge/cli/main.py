@@ -15,13 +15,17 @@ from atenforge.converters.errors import ExportError
 _COMMANDS = (export_command, check_command, verify_command, ops_command, conform_command, report_command)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="atenforge", description=atenforge.__doc__)
     parser.add_argument("--version", action="version", version=f"atenforge {atenforge.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in _COMMANDS:
         command.add_parser(commands)
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
     try:
         return int(options.run(options))
     except (ExportError, ResultsError) as error:
