@@ -21,7 +21,12 @@ def _long_sums(case: OpCase) -> OpCase:
 
 
 CASES = [
-    *(_long_sums(OpCase(f"nn.functional.conv{rank}d", convolution.conv)) for rank in (1, 2, 3)),
+    *(_long_sums(OpCase(f"nn.functional.conv{rank}d", convolution.conv)) for rank in (1, 2)),
+    _long_sums(
+        OpCase("nn.functional.conv3d", convolution.conv).tolerance(
+            {torch.float32: (1.3e-6, 4e-5)}, reason="a result of one element is far smaller than the terms of its sum"
+        )
+    ),
     *(
         _long_sums(OpCase(f"nn.functional.conv_transpose{rank}d", convolution.conv_transpose)).judged_in_float64(
             reason=_HALF_SUMS

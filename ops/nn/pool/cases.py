@@ -15,8 +15,8 @@ _WIDE = (torch.float32, torch.float64)
 _HALF_SUMS = "PyTorch rounds the partial sums to half precision"
 
 
-def _padded_pool(x: torch.Tensor, pool: Callable[..., torch.Tensor], padding: int) -> torch.Tensor:
-    return pool(functional.pad(x, (0, 1, 1, 1)), 3, 2, padding, ceil_mode=True)
+def _padded_pool(x: torch.Tensor, pool: Callable[..., torch.Tensor], width: int, padding: int) -> torch.Tensor:
+    return pool(functional.pad(x, (0, width, 1, 1)), 3, 2, padding, ceil_mode=True)
 
 
 def _picks_from_each_plane(results: Results, rank: int) -> None:
@@ -39,6 +39,7 @@ CASES = [
     *(_own(f"max_pool{rank}d_with_indices", samples.maxima, rank, (*FLOATS, *INTEGERS)) for rank in _RANKS),
     *(_own(f"lp_pool{rank}d", samples.norms, rank, _WIDE) for rank in _RANKS),
     *(_own(f"fractional_max_pool{rank}d", samples.fractions, rank, FLOATS) for rank in (2, 3)),
+    OpCase("max_pool2d_with_indices_backward", maximum.max_pool_backward, resize=samples.without_empty_windows),
     OpCase("pool after pad", samples=samples.negative_images, op=_padded_pool, dtypes=FLOATS),
     *(
         OpCase(

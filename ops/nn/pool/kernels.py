@@ -60,8 +60,7 @@ def pool(g: Builder, op: str, x: Tensor, windows: Sequence[Window], *, indices: 
     """The values of ONNX's `op` or, with `indices`, its second result. `x` may lack the batch axis."""
     if x.rank == len(windows) + 1:
         return g.squeeze(pool(g, op, g.unsqueeze(x, 0), windows, indices=indices, **extra), 0)
-    if op == "MaxPool":
-        x = _unfusable(g, x)
+    x = _unfusable(g, x)
     attributes = {"kernel_shape": [w.kernel for w in windows], **onnx_attributes(windows), **extra}
     if all(w.dilation == 1 for w in windows):
         del attributes["dilations"]
@@ -97,7 +96,8 @@ def _may_be_masked(x: Tensor) -> bool:
 
 
 def _unfusable(g: Builder, x: Tensor) -> Tensor:
-    """ONNX Runtime folds a Pad of zeros into MaxPool's own padding, which is -inf, unless the Pad names its axes."""
+    """Unless a Pad of zeros names its axes, ONNX Runtime folds it into the pool's own padding, which for MaxPool is
+    -inf, and which fails to load if it is as wide as the kernel."""
     node = x.node
     if node and node.op == "Cast" and (source := node.inputs[0]) is not None:
         return _unfusable(g, source).to(x.dtype)

@@ -44,10 +44,15 @@ def maxima(make: Make, rank: int) -> Iterator[Sample]:
             yield sample(x.clamp(max=1), *window, (dilation,) * rank, False)
 
 
+def without_empty_windows(call: Sample) -> Sample | None:
+    """A window that holds only padding has an index outside the image, to which PyTorch's backward kernel writes."""
+    return call if min(call.input.shape[-2:]) > 1 else None
+
+
 def negative_images(make: Make) -> Iterator[Sample]:
     for pool in (functional.max_pool2d, functional.avg_pool2d):
-        for padding in (0, 1):
-            yield sample(make(2, 3, 6, 7, high=-1), pool, padding)
+        for width, padding in ((1, 0), (1, 1), (4, 0)):
+            yield sample(make(2, 3, 6, 7, high=-1), pool, width, padding)
 
 
 def norms(make: Make, rank: int) -> Iterator[Sample]:
