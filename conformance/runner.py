@@ -137,4 +137,10 @@ def _in_float64(function: Callable[..., Any], sample: Sample) -> list[torch.Tens
             return wider.get(x, x)
         return x.to(widen(x.dtype)) if isinstance(x, torch.Tensor) else x
 
-    return record(function, Sample(*pytree.tree_map(widen, (sample.input, sample.args, sample.kwargs)))).expected
+    # An op that turns integers into floats computes in the default dtype.
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        return record(function, Sample(*pytree.tree_map(widen, (sample.input, sample.args, sample.kwargs)))).expected
+    finally:
+        torch.set_default_dtype(default)
