@@ -74,6 +74,7 @@ _writing("aten::pop.t", _pop)
 _writing("aten::Delete.t", lambda items, index: _fixed(items).pop(index))
 _writing("aten::_set_item.t", lambda items, index, x: _fixed(items).__setitem__(index, x) or items)
 _writing("aten::reverse.t", lambda items: _fixed(items).reverse())
+_writing("aten::sort.float aten::sort.int aten::sort.str", lambda items, reverse: _fixed(items).sort(reverse=reverse))
 _writing("aten::clear.*", lambda container: container.clear())
 
 _pure("prim::DictConstruct", lambda *flat: dict(zip(map(_key, flat[::2]), flat[1::2], strict=True)))

@@ -26,6 +26,8 @@ def open_file(path: Path) -> Script | None:
         raise ExportError(f"{path}: no such file") from None
     except OSError as error:
         raise ExportError(f"can't read {path}: {error.strerror}") from None
+    if not head:
+        raise ExportError(f"{path} is empty")
     if head == _ZIP:
         return _open_archive(path)
     if path.suffix == ".pt2":

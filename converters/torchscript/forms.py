@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from atenforge.converters.torchscript import runs
+from atenforge.converters.torchscript.ir import Member
 from atenforge.converters.torchscript.layouts import Layouts
 from atenforge.converters.torchscript.memory import STALE, Memory, Places, own_places
 from atenforge.converters.torchscript.runs import Packed, Pieces
@@ -254,5 +255,5 @@ def flatten(forms: Sequence[Form], held: Sequence[Held]) -> list[Tensor]:
 
 
 def _identical(a: Any, b: Any) -> bool:
-    plain = isinstance(a, int | float | complex | str | torch.device) and type(a) is type(b)
+    plain = isinstance(a, int | float | complex | str | torch.device | Member) and type(a) is type(b)
     return a is b or (plain and repr(a) == repr(b))

@@ -6,6 +6,7 @@ torch 2.16 has no `torch.jit.load` or `torch.jit.script`, but it keeps the parse
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import re
 from collections.abc import Callable, Iterator
@@ -16,15 +17,26 @@ import torch
 
 from atenforge.converters.errors import ExportError
 from atenforge.converters.torch_internals import find_overload
-from atenforge.converters.torchscript.ir import MAX_BLOCK_DEPTH, REQUIRED, Block, Node, Parameter, Script, Type
+from atenforge.converters.torchscript.ir import MAX_BLOCK_DEPTH, REQUIRED, Block, Member, Node, Parameter, Script, Type
 
 _C: Any = torch._C
-_HIGHLIGHTED = re.compile(r"(.*)\n *~* <--- HERE")
+_HIGHLIGHTED = re.compile(r"^(.*)\n *~* <--- HERE", re.MULTILINE)
 _SCRIPTED_AT = re.compile(r'File "([^"]*)", line (\d+)')
 _TRACED_AT = re.compile(r"^(.+)\((\d+)\): \S+$", re.MULTILINE)
 _IN_TORCH = re.compile(r"(^|[/\\])torch[/\\]")
 
 Locator = Callable[[Any], tuple[str, str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Inside:
+    """An instance of a scripted class within a module. torch hands one to Python only if Python has the class."""
+
+    module: Any
+    path: tuple[tuple[str, Any], ...]  # Attributes, with their types.
+
+    def __hash__(self) -> int:
+        return hash((hash(self.module), *(name for name, _ in self.path)))
 
 
 def parse_graph(text: str) -> Any:
@@ -92,12 +104,44 @@ def without_mangling(class_name: str) -> str:
 
 
 def is_object(value: Any) -> bool:
-    """Whether it is a TorchScript module or class instance. Its `hash` is its identity."""
-    return isinstance(value, _C.ScriptObject)
+    """Whether it is a TorchScript module or class instance. If it `has_identity`, that is its `hash`."""
+    return isinstance(value, _C.ScriptObject | _Inside)
 
 
-def attribute(owner: Any, name: str) -> Any:
-    return owner.getattr(name) if is_object(owner) else getattr(owner, name)
+def has_identity(owner: Any) -> bool:
+    """Whether two attributes that hold this one object would be seen to."""
+    return not isinstance(owner, _Inside)
+
+
+def attribute(owner: Any, name: str, jit_type: Any = None) -> Any:
+    """`jit_type` is the "type" among the attributes of the node that asks."""
+    kind = None if jit_type is None else jit_type.kind()
+    if not isinstance(owner, _Inside):
+        if kind != "EnumType" and (kind != "ClassType" or name in submodule_names(owner)):
+            return owner.getattr(name)
+        owner = _Inside(owner, ())
+    inside = _Inside(owner.module, (*owner.path, (name, jit_type)))
+    if kind == "ClassType":
+        return inside
+    graph = _C.Graph()
+    value = graph.addInput().setType(inside.module._type())
+    for step, step_type in inside.path:
+        value = graph.appendNode(graph.create("prim::GetAttr", [value]).s_("name", step)).output().setType(step_type)
+    return _fetch(graph, value, inside.module)
+
+
+def _fetch(graph: Any, value: Any, *inputs: Any) -> Any:
+    """Has TorchScript compute a value of `graph`, and take it apart if it is an enum's, whose class Python may lack."""
+    is_member = value.type().kind() == "EnumType"
+    for kind in ("prim::EnumName", "prim::EnumValue") if is_member else ():
+        graph.registerOutput(graph.appendNode(graph.create(kind, [value])).output().setType(_C.AnyType.get()))
+    if is_member:
+        graph.makeMultiOutputIntoTuple()
+    else:
+        graph.registerOutput(value)
+    with _unoptimized():
+        result = _C._create_function_from_graph("fetch", graph)(*inputs)
+    return Member(*result) if is_member else result
 
 
 def _script(function: Any, owner: Any) -> Script:
@@ -157,6 +201,11 @@ def _node(graph: Any, node: Any, locate: Locator, depth: int) -> Node:
 
 
 def _attributes(node: Any, locate: Locator, depth: int) -> dict[str, Any]:
+    if node.kind() == "prim::Constant" and node.outputsAt(0).type().kind() == "EnumType":
+        graph = _C.Graph()
+        return {"value": _fetch(graph, graph.appendNode(graph.createClone(node, lambda value: value)).output())}
+    if node.kind() in ("prim::GetAttr", "prim::SetAttr") and node.hasAttribute("name"):
+        return {"name": node.s("name"), "type": [*node.inputs(), *node.outputs()][-1].type()}
     if node.kind() == "prim::Constant":
         try:
             value = node.outputsAt(0).toIValue()

@@ -21,6 +21,14 @@ class Type:
     text: str
 
 
+@dataclasses.dataclass(frozen=True)
+class Member:
+    """A member of an enum."""
+
+    name: str
+    value: Any
+
+
 @dataclasses.dataclass(eq=False)
 class Node:
     """Values are numbers, unique in their graph."""

@@ -83,8 +83,9 @@ def _roll(ev: Evaluator, node: Node, count: Dim, done: int, initial: list[Any]) 
                 start.restore()
             except _Inspected as inspected:
                 start.restore()
-                if rolling.appended.pop(inspected.key, None) is None:
+                if inspected.key not in rolling.appended:
                     raise
+                rolling.carry([inspected.key])
             except Raised as raised:
                 start.restore()
                 entering = numbers.every([initial[0], count > done])
@@ -176,6 +177,11 @@ class _Rolling:
             self.appended[key][:] = [*before[key], self._stacked_run(rows, items)]
         return Outputs(values[1:])
 
+    def carry(self, lists: Sequence[int]) -> None:
+        """Makes lists that were thought to be only appended to part of the state."""
+        self.appended = {key: items for key, items in self.appended.items() if key not in lists}
+        self.seen = {}  # It may hold their `_EarlierItems`.
+
     def _run(self, index: Dim, state: list[Any]) -> list[Any]:
         reported = len(self.ev.problems)
         try:
@@ -224,7 +230,7 @@ class _Rolling:
         # An item in the list could be a tensor that a later pass writes to.
         hazard = bool(self.appended) and (bool(self.stale) or any(isinstance(x, Cell) for x in self.written.values()))
         if hazard:
-            self.appended = {}
+            self.carry(list(self.appended))
         return bool(changed or newly_stale or hazard)
 
     def _added(self, key: int) -> list[Held]:

@@ -7,7 +7,7 @@ from typing import Any
 from atenforge.converters.torchscript import internals, numbers
 from atenforge.converters.torchscript.evaluator import Evaluator
 from atenforge.converters.torchscript.handlers import handles
-from atenforge.converters.torchscript.ir import Node
+from atenforge.converters.torchscript.ir import Member, Node
 from atenforge.converters.torchscript.memory import own_places
 from atenforge.converters.torchscript.values import UNINITIALIZED, Instance, Raised, is_instance, scalar_kind
 from atenforge.converters.variables import Variable
@@ -30,12 +30,14 @@ def uninitialized(ev: Evaluator, node: Node) -> Any:
 
 @handles("prim::GetAttr")
 def get_attribute(ev: Evaluator, node: Node, owner: Instance) -> Any:
-    return ev.storage.get(owner, node.attributes["name"])
+    return ev.storage.get(owner, node.attributes["name"], node.attributes["type"])
 
 
 @handles("prim::SetAttr")
 def set_attribute(ev: Evaluator, node: Node, owner: Instance, value: Any) -> None:
-    ev.storage.set(owner, node.attributes["name"], value)
+    if not internals.has_identity(owner.stored):
+        raise UnsupportedError(f"it changes {owner.path}, an object that the module keeps between calls")
+    ev.storage.set(owner, node.attributes["name"], node.attributes["type"], value)
 
 
 @handles("prim::ModuleContainerIndex.*")
@@ -94,13 +96,18 @@ def unwrap(ev: Evaluator, node: Node, value: Any) -> Any:
 
 
 @handles("prim::EnumValue.*")
-def enum_value(ev: Evaluator, node: Node, member: Any) -> Any:
+def enum_value(ev: Evaluator, node: Node, member: Member) -> Any:
     return member.value
 
 
 @handles("prim::EnumName")
-def enum_name(ev: Evaluator, node: Node, member: Any) -> Any:
+def enum_name(ev: Evaluator, node: Node, member: Member) -> Any:
     return member.name
+
+
+@handles("aten::eq.enum aten::ne.enum")
+def compare_members(ev: Evaluator, node: Node, a: Member, b: Member) -> bool:
+    return (a.value == b.value) == (node.kind == "aten::eq")
 
 
 @handles("prim::isinstance")

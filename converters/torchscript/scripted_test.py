@@ -84,6 +84,14 @@ def writes_to_what_a_branch_chose(x: Tensor):
     return y.reshape(-1).neg_(), y
 
 
+def hands_on_a_growing_list(x: Tensor):
+    rows, other = [x[0]], [x[0] * 2, x[0] * 3]
+    for i in range(x.size(0)):
+        rows.append(x[i] + 1)
+        other = rows
+    return torch.stack(other)
+
+
 def updates_a_dict(x: Tensor):
     table = {"sum": x[0], "last": x[0] * 0}
     for i in range(1, x.size(0)):
@@ -139,6 +147,7 @@ FUNCTIONS = [
     break_and_continue,
     checks_inside_a_loop,
     early_return,
+    hands_on_a_growing_list,
     in_no_grad_and_forked,
     indexes_lists_at_run_time,
     reads_the_last_item,

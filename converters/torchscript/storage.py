@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import enum
 from collections.abc import Collection
 from typing import Any
 
@@ -11,6 +10,7 @@ import torch
 
 from atenforge.converters.torch_internals import pytree
 from atenforge.converters.torchscript import internals
+from atenforge.converters.torchscript.ir import Member
 from atenforge.converters.torchscript.memory import Memory
 from atenforge.converters.torchscript.values import UNINITIALIZED, Instance, scalar_kind
 from atenforge.converters.variables import Variable
@@ -54,14 +54,14 @@ class Storage:
         self._memory.adopt(loaded)
         return loaded
 
-    def get(self, owner: Instance, name: str) -> Any:
-        slot = self._slot(owner, name)
+    def get(self, owner: Instance, name: str, jit_type: Any = None) -> Any:
+        slot = self._slot(owner, name, jit_type)
         if (attribute := self._attributes.get(id(slot))) and not attribute.overwritten:
             attribute.read = True
         return slot[0]
 
-    def set(self, owner: Instance, name: str, value: Any) -> None:
-        slot = self._slot(owner, name)
+    def set(self, owner: Instance, name: str, jit_type: Any, value: Any) -> None:
+        slot = self._slot(owner, name, jit_type)
         if (attribute := self._attributes.get(id(slot))) and not self._memory.is_branching:
             attribute.overwritten = True
         slot[0] = value
@@ -90,13 +90,13 @@ class Storage:
     def _is_stale(self, value: Any) -> bool:
         return isinstance(value, list | dict) and self._memory.is_stale(value)
 
-    def _slot(self, owner: Instance, name: str) -> list[Any]:
+    def _slot(self, owner: Instance, name: str, jit_type: Any) -> list[Any]:
         if owner.stored is None and name not in owner.slots:
             if self._memory.existed_before_branching(owner):
                 raise UnsupportedError("it gives an object a new attribute on a path chosen at run time")
             owner.slots[name] = [UNINITIALIZED]
         elif name not in owner.slots:
-            path, original = f"{owner.path}.{name}".lstrip("."), internals.attribute(owner.stored, name)
+            path, original = f"{owner.path}.{name}".lstrip("."), internals.attribute(owner.stored, name, jit_type)
             key = id(original) if isinstance(original, torch.Tensor) else path
             if key in self._unknown and scalar_kind(original):
                 self.stand_ins[key] = self.g.value(Like(scalar_dtype(original), ()))
@@ -118,10 +118,8 @@ class Storage:
             return items if isinstance(value, list) else tuple(items)
         if isinstance(value, dict):
             return {key: self._convert(item, name and f"{name}.{key}") for key, item in value.items()}
-        if value is None or isinstance(value, int | float | complex | str | torch.device | enum.Enum):
+        if value is None or isinstance(value, int | float | complex | str | torch.device | Member):
             return value
-        if hasattr(value, "__dict__"):  # torch turns an instance of a scripted class back into a Python object.
-            return Instance(name, value)
         raise UnsupportedError(f"{name or 'its value'} is a {type(value).__name__}, which is not supported")
 
     def _tensor(self, value: torch.Tensor, name: str) -> Variable:
@@ -146,7 +144,7 @@ def _memory_of(tensor: torch.Tensor) -> int:
 def _unchanged(before: Any, after: Any) -> bool:
     (old, old_structure), (new, new_structure) = pytree.tree_flatten(before), pytree.tree_flatten(after)
     return old_structure == new_structure and all(
-        a is b or (isinstance(a, int | float | str) and type(a) is type(b) and a == b)
+        a is b or (isinstance(a, int | float | str | Member) and type(a) is type(b) and a == b)
         for a, b in zip(old, new, strict=True)
     )
 
