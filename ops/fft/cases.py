@@ -8,7 +8,9 @@ from atenforge.ops.fft import samples, short_time, transforms, windows
 
 _REAL, _COMPLEX = (torch.float32, torch.float64), (torch.complex64,)
 _TRANSFORMS = (transforms.fft, transforms.ifft, transforms.rfft, transforms.irfft, transforms.hfft, transforms.ihfft)
-_SIGNAL_WINDOWS = "bartlett blackman cosine exponential gaussian general_cosine general_hamming hamming hann nuttall"
+_SIGNAL_WINDOWS = (
+    "bartlett blackman cosine exponential gaussian general_cosine general_hamming hamming hann kaiser nuttall"
+)
 
 
 def _summed(case: OpCase) -> OpCase:
@@ -45,6 +47,7 @@ CASES = [
             (torch.hamming_window, windows.hamming, ((True, 0.6), (False, 0.7, 0.2))),
             (torch.blackman_window, windows.blackman, ()),
             (torch.bartlett_window, windows.bartlett, ()),
+            (torch.kaiser_window, windows.kaiser, ((True, 0.5), (False, 30.0))),
         )
     ),
     *(OpCase(f"signal.windows.{name}") for name in _SIGNAL_WINDOWS.split()),

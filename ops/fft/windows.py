@@ -1,4 +1,4 @@
-"""Window functions. They are computed in float64, once, as the runtime loads the file."""
+"""Window functions. They are computed in float64 and rounded once."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Callable
 import torch
 
 from atenforge.ops import Builder, Dim, Tensor, aten, lowers
+from atenforge.ops.special import bessel
 
 
 @lowers(
@@ -35,6 +36,12 @@ def blackman(g: Builder, n: Dim, periodic: bool = True, *, dtype: torch.dtype | 
 @lowers(aten.bartlett_window.default, aten.bartlett_window.periodic)
 def bartlett(g: Builder, n: Dim, periodic: bool = True, *, dtype: torch.dtype | None) -> Tensor:
     return _window(g, n, periodic, dtype, lambda t: 1 - abs(t))
+
+
+@lowers(aten.kaiser_window.default, aten.kaiser_window.periodic, aten.kaiser_window.beta)
+def kaiser(g: Builder, n: Dim, periodic: bool = True, beta: float = 12.0, *, dtype: torch.dtype | None) -> Tensor:
+    peak = bessel.i0(g, g.tensor(beta, torch.float64))
+    return _window(g, n, periodic, dtype, lambda t: bessel.i0(g, g.sqrt((1 - t) * (1 + t)) * beta) / peak)
 
 
 def _window(

@@ -1,0 +1,94 @@
+from __future__ import annotations
+
+import torch
+
+from atenforge.conformance import OpCase
+from atenforge.ops import HALVES, INTEGERS
+from atenforge.ops.special import bessel, gamma, incomplete_gamma, polynomials, probability, samples
+
+_SINGLE, _DOUBLE = [torch.float32], [torch.float64]
+_IN_FLOAT32 = [torch.float32, *INTEGERS]
+_ROUNDED = [*HALVES, torch.float32]
+_NEAR_POLES = "for negative x, PyTorch's rounding is magnified by the poles"
+_ALIASES = {
+    "digamma": "digamma",
+    "erfinv": "erfinv",
+    "gammainc": "igamma",
+    "gammaincc": "igammac",
+    "gammaln": "lgamma",
+    "i0": "i0",
+    "multigammaln": "mvlgamma",
+    "psi": "digamma",
+}
+
+
+def _oscillating(case: OpCase, error: float) -> OpCase:
+    return case.tolerance(
+        {torch.float64: (1e-7, error)},
+        reason="where its asymptotic form takes over, PyTorch is off by this much: accuracy_test.py shows it",
+    ).judged_in_float64(dtypes=_IN_FLOAT32, reason="PyTorch rounds the phase of a large argument to float32")
+
+
+def _polynomial(name: str) -> OpCase:
+    case = OpCase(f"special.{name}", polynomials.LOWERINGS[name])
+    if name == "laguerre_polynomial_l":
+        case.skip(
+            reason="a degree of five million is as many turns of a Loop, which outlast the harness's patience",
+            dtypes=_DOUBLE,
+            mode="numerics",
+            matcher=samples.has_degree_in_the_millions,
+        )
+    return case.judged_in_float64(dtypes=_IN_FLOAT32, reason="PyTorch's rounding grows with the degree")
+
+
+CASES = [
+    OpCase("lgamma", gamma.lgamma),
+    OpCase("mvlgamma", gamma.mvlgamma).judged_in_float64(dtypes=_ROUNDED, reason="PyTorch rounds every term"),
+    OpCase("digamma", gamma.digamma),
+    OpCase("polygamma", gamma.polygamma, gamma.polygamma_in_place).judged_in_float64(
+        dtypes=_ROUNDED, reason=_NEAR_POLES
+    ),
+    OpCase("special.polygamma", gamma.polygamma).judged_in_float64(dtypes=_ROUNDED, reason=_NEAR_POLES),
+    OpCase("special.zeta", gamma.zeta),
+    OpCase("special.zeta.scalars", gamma.zeta, samples=samples.scalar_operands, op=torch.special.zeta, dtypes=_SINGLE),
+    OpCase("igamma", incomplete_gamma.igamma),
+    OpCase("igammac", incomplete_gamma.igammac),
+    OpCase("erfinv", probability.erfinv),
+    OpCase("special.ndtr", probability.ndtr).judged_in_float64(reason="PyTorch rounds erf(x) before it adds 1"),
+    OpCase("special.log_ndtr", probability.log_ndtr),
+    OpCase("special.ndtri", probability.ndtri),
+    OpCase("special.entr", probability.entr),
+    OpCase("i0", bessel.i0),
+    OpCase("special.i1", bessel.i1),
+    OpCase("special.i0e", bessel.i0e).judged_in_float64(
+        dtypes=[torch.bfloat16], reason="PyTorch sums its series in bfloat16"
+    ),
+    OpCase("special.i1e", bessel.i1e),
+    OpCase("special.modified_bessel_i0", bessel.i0),
+    OpCase("special.modified_bessel_i1", bessel.i1),
+    OpCase("special.modified_bessel_k0", bessel.k0),
+    OpCase("special.modified_bessel_k1", bessel.k1),
+    OpCase("special.scaled_modified_bessel_k0", bessel.k0e),
+    OpCase("special.scaled_modified_bessel_k1", bessel.k1e),
+    _oscillating(OpCase("special.bessel_j0", bessel.j0), 1e-6),
+    _oscillating(OpCase("special.bessel_j1", bessel.j1), 1e-6),
+    _oscillating(OpCase("special.bessel_y0", bessel.y0), 1e-6),
+    _oscillating(OpCase("special.bessel_y1", bessel.y1), 1e-6),
+    OpCase("special.spherical_bessel_j0", bessel.spherical_j0),
+    _oscillating(OpCase("special.airy_ai", bessel.airy_ai), 4e-6),
+    *map(_polynomial, polynomials.LOWERINGS),
+    *(
+        OpCase(
+            f"special.{name}.degrees",
+            lowering,
+            samples=samples.degrees,
+            op=getattr(torch.special, name),
+            dtypes=_DOUBLE,
+        )
+        for name, lowering in polynomials.LOWERINGS.items()
+    ),
+    *(
+        OpCase(f"special.{alias}", opinfo=opinfo, op=getattr(torch.special, alias), dtypes=_DOUBLE)
+        for alias, opinfo in _ALIASES.items()
+    ),
+]

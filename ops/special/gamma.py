@@ -1,0 +1,153 @@
+"""The logarithm of the gamma function, its derivatives, and the Hurwitz zeta function."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+
+import torch
+
+from atenforge.ops import INT_TO_FLOAT, Builder, Dim, Tensor, aten, lowers
+from atenforge.ops.special.constants import EULER_GAMMA, bernoulli_number, zeta_minus_one
+from atenforge.ops.special.precision import in_float64, piecewise, polynomial
+
+# From here on the asymptotic series, with the Bernoulli numbers of these indices, are exact in float64.
+_FAR = 10
+_EVEN = range(2, 20, 2)
+_LARGEST_FACTORIAL = 170
+# Beyond this s, PyTorch gives NaN for a zeta(s, q) that underflows.
+_LARGEST_EXPONENT = 2.5e13
+
+
+@lowers(aten.lgamma.default, aten.special_gammaln.default, promotion=INT_TO_FLOAT)
+@in_float64
+def lgamma(g: Builder, x: Tensor) -> Tensor:
+    """log |gamma(x)|, by reflection for negative x (DLMF 5.5.3)."""
+    size = abs(x)
+    direct = log_gamma_of_positive(g, size)
+    reflected = g.log(math.pi / abs(g.op.Sin(_angle_from_pole(g, x)))) - g.log(size) - direct
+    return piecewise(g, (_is_pole(g, x) | g.isinf(x), math.inf), (x < 0, reflected), otherwise=direct)
+
+
+@lowers(aten.mvlgamma.default, aten.special_multigammaln.default, promotion=INT_TO_FLOAT)
+@in_float64
+def mvlgamma(g: Builder, x: Tensor, p: int) -> Tensor:
+    terms = lgamma(g, g.unsqueeze(x, -1) - g.arange(p, x.dtype) / 2)
+    return g.sum(terms, -1) + p * (p - 1) / 4 * math.log(math.pi)
+
+
+def log_gamma_of_positive(g: Builder, x: Tensor) -> Tensor:
+    """A Taylor series round the zeros at 1 and 2, and Stirling's series beyond them."""
+    nearest = g.op.Round(x)
+    z = x - nearest
+    near = log_gamma_near_two(z) - g.where(nearest < 2, g.log1p(z), 0) - g.where(nearest < 1, g.log(x), 0)
+    shift = _FAR - 2
+    y = g.where(x < _FAR, x + shift, x)
+    stirling = (y - 0.5) * (g.log(y) - 1) + (stirling_remainder(y) + (math.log(math.tau) - 1) / 2)
+    rising = functools.reduce(operator.mul, (x + k for k in range(shift)))
+    return piecewise(g, (nearest <= 2, near), (x < _FAR, stirling - g.log(rising)), otherwise=stirling)
+
+
+def log_gamma_near_two(z: Tensor) -> Tensor:
+    """log gamma(2 + z), for |z| <= 1/2 (DLMF 5.7.3)."""
+    return z * polynomial(z, _taylor_series_at_two())
+
+
+@functools.cache
+def _taylor_series_at_two() -> list[float]:
+    return [1 - EULER_GAMMA, *((-1) ** k * zeta_minus_one(k) / k for k in range(2, 27))]
+
+
+def stirling_remainder(x: Tensor) -> Tensor:
+    """What Stirling's formula leaves out of log gamma(x), for x >= 10 (DLMF 5.11.1)."""
+    return polynomial(1 / (x * x), [float(bernoulli_number(k) / (k * (k - 1))) for k in _EVEN]) / x
+
+
+@lowers(aten.digamma.default, aten.special_digamma.default, aten.special_psi.default, promotion=INT_TO_FLOAT)
+@in_float64
+def digamma(g: Builder, x: Tensor) -> Tensor:
+    """The asymptotic series (DLMF 5.11.2), ten steps of the recurrence away, and by reflection for negative x."""
+    y = g.where(x < 0, 1 - x, x)
+    far = y + _FAR
+    square = 1 / (far * far)
+    series = g.log(far) - 0.5 / far - square * polynomial(square, [float(bernoulli_number(k) / k) for k in _EVEN])
+    direct = series - functools.reduce(operator.add, (1 / (y + k) for k in reversed(range(_FAR))))
+    angle = _angle_from_pole(g, x)
+    reflected = direct - math.pi * g.op.Sin(math.pi / 2 - abs(angle)) / g.op.Sin(angle)
+    return piecewise(g, ((x < 0) & _is_pole(g, x), math.nan), (x < 0, reflected), otherwise=direct)
+
+
+@lowers(aten.polygamma.default, aten.special_polygamma.default, promotion=INT_TO_FLOAT)
+def polygamma(g: Builder, n: int, x: Tensor) -> Tensor:
+    if n < 2:
+        return _trigamma(g, x) if n else digamma(g, x)
+    factorial = float(math.factorial(n)) if n <= _LARGEST_FACTORIAL else math.inf
+    wide = x.to(torch.float64)
+    return (zeta(g, g.tensor(n + 1, wide.dtype), wide) * (factorial if n % 2 else -factorial)).to(x.dtype)
+
+
+@lowers(aten.polygamma_.default)
+def polygamma_in_place(g: Builder, x: Tensor, n: int) -> Tensor:
+    """Its arguments come in the other order."""
+    return polygamma(g, n, x)
+
+
+def _trigamma(g: Builder, x: Tensor) -> Tensor:
+    wide = x.to(torch.float64)
+    direct = _zeta_of_positive(g, g.tensor(2, wide.dtype), g.where(wide < 0, 1 - wide, wide))
+    # At the poles PyTorch's result is finite, because it rounds pi x before it takes the sine.
+    angle = g.where(_is_pole(g, wide), (x * math.pi).to(wide.dtype), _angle_from_pole(g, wide))
+    cosecant = math.pi / g.op.Sin(angle)
+    return g.where(wide < 0, cosecant * cosecant - direct, direct).to(x.dtype)
+
+
+@lowers(
+    aten.special_zeta.default, aten.special_zeta.self_scalar, aten.special_zeta.other_scalar, promotion=INT_TO_FLOAT
+)
+@in_float64
+def zeta(g: Builder, s: Tensor, q: Tensor) -> Tensor:
+    """The sum of (q + k)^-s over k >= 0."""
+
+    def negative_terms() -> list[Tensor]:
+        """They are the difference of two such sums, with bases of the opposite sign."""
+        below, beyond = (_zeta_of_positive(g, s, base) for base in (g.op.Ceil(q) - q, 1 - q))
+        return [g.where(q < 0, total + (-1.0) ** s * (below - beyond), total)]
+
+    total = _zeta_of_positive(g, s, g.where(q < 0, q - g.op.Floor(q), q))
+    (whole,) = g.cond(g.any(q < 0), negative_terms, lambda: [total])
+    return piecewise(
+        g,
+        (s == 1, math.inf),
+        (s < 1, math.nan),
+        (_is_pole(g, q), math.inf),
+        ((q == math.inf) | ((s > _LARGEST_EXPONENT) & (total == 0)), math.nan),
+        otherwise=whole,
+    )
+
+
+def _zeta_of_positive(g: Builder, s: Tensor, q: Tensor) -> Tensor:
+    """Ten terms, and the Euler-Maclaurin formula for the rest (DLMF 25.11.43)."""
+    far = q + _FAR
+    square = 1 / (far * far)
+    indices = range(2 * _FAR, 0, -2)
+    weights = g.tensor([float(bernoulli_number(k) / math.factorial(k)) for k in indices], q.dtype)
+
+    def one_term_of_each(i: Dim, head: Tensor, series: Tensor) -> list[Tensor]:
+        k = g.tensor(_FAR - i, q.dtype)
+        top = s + 2 * k
+        return [head + (q + (k - 1)) ** -s, series * (top * (top - 1)) * square + g.select(weights, 0, i)]
+
+    zeros = g.full(g.broadcast_shape(s.shape, q.shape), 0, q.dtype)
+    head, series = g.loop(one_term_of_each, [zeros, zeros], count=_FAR)
+    power = far ** (1 - s)
+    return head + g.where(power == 0, 0, power * (1 / (s - 1) + 0.5 / far + series * s * square))
+
+
+def _is_pole(g: Builder, x: Tensor) -> Tensor:
+    return (x <= 0) & (x == g.op.Floor(x))
+
+
+def _angle_from_pole(g: Builder, x: Tensor) -> Tensor:
+    """pi x, less the nearest multiple of pi. The subtraction comes first, where it is exact."""
+    return (x - g.op.Round(x)) * math.pi
