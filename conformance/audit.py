@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import torch
 
 from atenforge.conformance.gates import Environment
-from atenforge.conformance.metadata import MODES, OpCase, Scope, Setting
+from atenforge.conformance.metadata import MODES, Mode, OpCase, Scope, Setting
 from atenforge.conformance.subjects import subjects
 from atenforge.conformance.trials import NotApplicableError, convert, record
 from atenforge.converters.fx_graph import Walker
@@ -18,6 +18,8 @@ from atenforge.converters.torch_internals import find_overload
 from atenforge.ops import Builder, UnsupportedError
 from atenforge.ops.core.registry import lowerings
 from atenforge.ops.core.targets import Target
+
+_RECORDED_MODES: tuple[Mode, ...] = ("static", "inplace")
 
 
 def idle_entries(case: OpCase, device: str, environment: Environment) -> list[str]:
@@ -41,34 +43,41 @@ def _matches(case: OpCase, scope: Scope, device: str, environment: Environment) 
     return False
 
 
-def reached_by(case: OpCase) -> set[str]:
-    """The overloads whose lowerings the case's samples run, in a dtype of each category."""
-    reached: set[str] = set()
+def _reaching(case: OpCase) -> Iterator[set[str]]:
+    """For each new sequence of calls among the case's samples, the overloads whose lowerings it runs."""
+    seen: set[tuple[object, ...]] = set()
     for subject in subjects(case):
-        by_category = {
-            (d.is_floating_point, d.is_complex, d == torch.bool): d for d in subject.dtypes if d != torch.float64
-        }
-        for dtype, mode in itertools.product(by_category.values() or subject.dtypes, ("static", "inplace")):
-            seen = set()
-            for sample in subject.samples(dtype, mode):  # type: ignore[arg-type]
+        by_category = {(d.is_floating_point, d.is_complex, d == torch.bool): d for d in subject.dtypes}
+        for mode, dtype in itertools.product(_RECORDED_MODES, by_category.values()):
+            for sample in subject.samples(dtype, mode):
                 with contextlib.suppress(NotApplicableError, UnsupportedError):
-                    recording = record(subject.function(mode), sample)  # type: ignore[arg-type]
-                    kind = tuple(node.target for node in recording.graph.nodes)
-                    if kind not in seen:
+                    recording = record(subject.function(mode), sample)
+                    calls = (dtype, *(node.target for node in recording.graph.nodes))
+                    if calls not in seen:
                         interpreter = Interpreter(Builder(Target.parse()))
                         convert(Walker(interpreter), recording)
-                        reached |= interpreter.reached
-                        seen.add(kind)
-    return reached
+                        seen.add(calls)
+                        yield interpreter.reached
 
 
 def coverage_gaps(package: str, cases: Iterable[OpCase]) -> list[str]:
     """What the cases claim to reach but don't, and the overloads lowered in `package` that none of them reaches."""
-    registered, gaps, reached = lowerings(), [], set()
-    for case in cases:
-        overloads = reached_by(case)
-        functions = {registered[name].function for name in overloads}
-        gaps += [f"no sample of {case.name} reaches {f.__name__}" for f in case.lowerings if f not in functions]
-        reached |= overloads
-    ours = [name for name, lowering in registered.items() if f"{lowering.module}.".startswith(f"{package}.")]
-    return gaps + [f"no sample reaches {name}" for name in ours if name not in reached and find_overload(name)]
+    registered, gaps = lowerings(), []
+    unreached = {n for n, low in registered.items() if f"{low.module}.".startswith(f"{package}.") and find_overload(n)}
+    # Samples are drawn only until they have shown what is asked.
+    searches = {case: _reaching(case) for case in cases}
+    for case, search in searches.items():
+        claimed = set(case.lowerings)
+        for overloads in search if claimed or unreached else ():
+            unreached -= overloads
+            claimed -= {registered[name].function for name in overloads}
+            if not claimed:
+                break
+        gaps += [f"no sample of {case.name} reaches {function.__name__}" for function in claimed]
+    for only_claimants in (True, False):
+        for case, search in searches.items():
+            while any(not only_claimants or registered[name].function in case.lowerings for name in unreached):
+                if (more := next(search, None)) is None:
+                    break
+                unreached -= more
+    return gaps + [f"no sample reaches {name}" for name in sorted(unreached)]
