@@ -1,0 +1,1 @@
+"""The OpInfos that have no lowering, so that the support table can say why."""
