@@ -9,7 +9,7 @@ import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -50,8 +50,8 @@ def highlighted_line(report: str) -> str:
     return match[1].strip() if match else ""
 
 
-def script_of_graph(graph: Any, locate: Callable[[str], str]) -> Script:
-    """`locate` describes a node, given its line of the parsed text."""
+def script_of_graph(graph: Any, sources: Sequence[str]) -> Script:
+    """`sources` describes each node, in the order of the text. torch takes linear time to find one."""
 
     @functools.cache
     def function() -> Any:
@@ -65,7 +65,8 @@ def script_of_graph(graph: Any, locate: Callable[[str], str]) -> Script:
             return function()(*args)
 
     parameters = [Parameter(value.debugName(), _type(value.type())) for value in graph.inputs()]
-    body = _block(graph, graph, lambda node: ("", locate(highlighted_line(node.sourceRange()))))
+    source_of = dict(zip(_walk(graph), sources, strict=True))
+    body = _block(graph, graph, lambda node: ("", source_of.get(node, "")))
     return Script("graph", parameters, body, None, run)
 
 
@@ -166,6 +167,13 @@ def _unoptimized() -> Iterator[None]:
         yield
     finally:
         _C._set_graph_executor_optimize(before)
+
+
+def _walk(block: Any) -> Iterator[Any]:
+    for node in block.nodes():
+        yield node
+        for inner in node.blocks():
+            yield from _walk(inner)
 
 
 def _block(graph: Any, block: Any, locate: Locator, depth: int = 0) -> Block:

@@ -34,11 +34,11 @@ class Inner(Module):
 
 
 def test_parsed_nodes_have_overloads_attributes_and_lines():
-    script = internals.script_of_graph(internals.parse_graph(TEXT), str)
+    script = internals.script_of_graph(internals.parse_graph(TEXT), "abcdefg")
     one, device, two, add, total, chunk, _ = script.body.nodes
     assert [node.attributes["value"] for node in (one, device, two)] == [1, torch.device("cuda:0"), torch.tensor(2)]
     assert (add.op, total.op) == (torch.ops.aten.add.Tensor, torch.ops.aten.add.int)
-    assert add.origin.source.endswith("# marked")
+    assert add.origin.source == "d"
     assert chunk.attributes == {"chunks": 3, "dim": 0, "needed": 2}
     optional = script.parameters[1].type
     assert (optional.kind, optional.contained[0].kind, optional.contained[0].contained[0].kind) == (

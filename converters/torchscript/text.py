@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from atenforge.converters.errors import ExportError, first_line
 from atenforge.converters.torchscript import internals
@@ -34,20 +34,25 @@ def parse_ir(text: str) -> Script:
         raise ExportError(f"parse_ir takes the IR as a str, not a {type(text).__name__}")
     if len(text) > MAX_CHARACTERS:
         raise ExportError(f"the IR has {len(text)} characters, and the limit is {MAX_CHARACTERS}")
-    lines = [_REMARK.sub(r"\1", line) for line in re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff"))]
-    lines = _without_self([_with_plain_types(_with_plain_spaces(line)).strip() for line in lines])
-
-    def locate(marked_line: str) -> str:
-        match = _LINE_MARK.search(marked_line)
-        return _quote(int(match[1]), lines[int(match[1]) - 1]) if match else ""
-
-    laid_out = "".join(_laid_out(lines))
+    lines = _without_self(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))).split("\n")
+    laid_out, sources = [], []
+    for number, indent, line, is_node in _laid_out(map(_cleaned, lines)):
+        # torch prints a node without results as ` = op(...)`, but reads it only without the sign.
+        # Its messages quote a line, so each gets its number.
+        laid_out.append(f"{' ' * indent}{line.removeprefix('=').lstrip() if is_node else line} # line {number}\n")
+        sources += [_quote(number, line)] * is_node
     try:
-        script = internals.script_of_graph(internals.parse_graph(laid_out), locate)
+        script = internals.script_of_graph(internals.parse_graph("".join(laid_out)), sources)
     except (RuntimeError, ValueError, IndexError) as error:
-        raise _malformed(locate(internals.highlighted_line(str(error))), _cause(error)) from None
+        mark = _LINE_MARK.search(internals.highlighted_line(str(error)))
+        place = _quote(int(mark[1]), _cleaned(lines[int(mark[1]) - 1])) if mark else ""
+        raise _malformed(place, _cause(error)) from None
     _check(script.body, set(), "the return")
     return script
+
+
+def _cleaned(line: str) -> str:
+    return _with_plain_types(_with_plain_spaces(_REMARK.sub(r"\1", line))).strip()
 
 
 def _with_plain_spaces(line: str) -> str:
@@ -68,19 +73,19 @@ def _with_plain_types(line: str) -> str:
     return _TENSOR_TYPE.sub(plain, line)
 
 
-def _without_self(lines: list[str]) -> list[str]:
+def _without_self(text: str) -> str:
     """A module's graph starts with the module, whose class only its process knew. Unused, it can go."""
-    text = "\n".join(lines)
     match = _SELF.search(text)
     if match and not re.search(rf"{re.escape(match[2])}(?![\w.])", text[match.end() :]):
         text = text[: match.start()] + match[1] + "\n" * match[0][len(match[1]) :].count("\n") + text[match.end() :]
-    return text.split("\n")
+    return text
 
 
-def _laid_out(lines: list[str]) -> Iterator[str]:
-    """Indents by structure, as torch's parser needs. Its messages quote a line, so each gets its number."""
+def _laid_out(lines: Iterable[str]) -> Iterator[tuple[int, int, str, bool]]:
+    """Each line's number, the indent that torch's parser needs, its text, and whether it starts a node."""
     blocks = brackets = 0
     started = ended = False
+    last = ""
     for number, line in enumerate(lines, 1):
         if not line:
             continue
@@ -99,18 +104,16 @@ def _laid_out(lines: list[str]) -> Iterator[str]:
         opens = starts_statement and bool(re.match(r"block\d*\s*\(", code))
         indent = 4 * blocks + (4 if opens else 2) if started else 0
         blocks += opens - (starts_statement and code.startswith("->"))
+        is_node = started and starts_statement and not (opens or re.match(r"return\b|->", code))
         started, ended = True, ended or bool(re.match(r"return\b", code))
         if cause := _fault(code, blocks, ended):
             raise _malformed(_quote(number, line), cause)
-        # torch prints a node without results as ` = op(...)`, but reads it only without the sign.
-        yield f"{' ' * indent}{line.removeprefix('=').lstrip() if starts_statement else line} # line {number}\n"
+        last = _quote(number, line)
+        yield number, indent, line, is_node
     if not started:
         raise ExportError("the IR is empty")
     if brackets or not ended:
-        number = max(i for i, line in enumerate(lines, 1) if line)
-        raise _malformed(
-            _quote(number, lines[number - 1]), "the text stops before the graph's return (...) is complete"
-        )
+        raise _malformed(last, "the text stops before the graph's return (...) is complete")
 
 
 def _fault(code: str, blocks: int, ended: bool) -> str | None:
@@ -127,6 +130,8 @@ def _fault(code: str, blocks: int, ended: bool) -> str | None:
         return "a tensor constant needs a type that names its dtype, such as Long() or Float(1)"
     if '"' in code.replace('""', ""):
         return "a quote is not closed"
+    if re.search(r":\s*Function\b", code):
+        return "the function that this names is not in the text; print `inlined_graph` in place of `graph`"
     if "__torch__" in code:
         return "printed IR has neither a module's class nor its weights; export the module or its archive"
     return None
