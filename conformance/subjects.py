@@ -59,6 +59,8 @@ class Subject:
         """The samples that `mode` runs; a sample's number is its position here."""
         if mode == "plain" and not self.case.plain:
             return []
+        if mode == "numerics" and self.case.judged_as:
+            return []  # That case runs the same lowering on the same values.
         if mode == "inplace" and (self.case.op or not self.info.inplace_variant):
             return []
         return _samples(self, dtype, mode == "numerics", seed)

@@ -1,0 +1,1 @@
+"""torch.ops.prims, on the code of the ATen lowerings."""
