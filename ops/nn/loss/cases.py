@@ -15,6 +15,12 @@ _WITH_HALVES = [
     OpCase("nn.functional.smooth_l1_loss", pointwise.smooth_l1),
     OpCase("nn.functional.huber_loss", pointwise.huber),
     OpCase("nn.functional.soft_margin_loss", pointwise.soft_margin),
+    OpCase(
+        "soft_margin_loss.overflowing",
+        op=functional.soft_margin_loss,
+        samples=samples.overflowing_margins,
+        dtypes=FLOATS,
+    ),
     OpCase("nn.functional.binary_cross_entropy", pointwise.binary_cross_entropy),
     OpCase(
         "binary_cross_entropy.certain", samples=samples.certainties, op=aten.binary_cross_entropy.default, dtypes=FLOATS

@@ -6,7 +6,7 @@ import math
 
 import torch
 
-from atenforge.ops import PROMOTE, Builder, Tensor, aten, lowers, opmath
+from atenforge.ops import NO_OPMATH, PROMOTE, Builder, Tensor, aten, lowers, opmath
 from atenforge.ops.nn.activation.smooth import log_sigmoid
 from atenforge.ops.nn.loss.reductions import SUM, as_float, reduced, weighted
 
@@ -38,9 +38,13 @@ def huber(g: Builder, x: Tensor, target: Tensor, reduction: int, delta: float) -
     return reduced(g, g.where(error < delta, 0.5 * error * error, (error - 0.5 * delta) * delta), reduction)
 
 
-@lowers(aten.soft_margin_loss.default, promotion=PROMOTE)
+@lowers(aten.soft_margin_loss.default, promotion=NO_OPMATH)
 def soft_margin(g: Builder, x: Tensor, target: Tensor, reduction: int) -> Tensor:
-    return reduced(g, g.log1p(g.exp(-x * target)), reduction)
+    # PyTorch rounds after each step, so in float16 a margin below -11 gives an infinite loss.
+    wide = opmath(x.dtype)
+    margins = (x.to(wide) * target.to(wide)).to(x.dtype)
+    odds = g.exp(-margins.to(wide)).to(x.dtype)
+    return reduced(g, g.log1p(odds.to(wide)).to(x.dtype).to(wide), reduction).to(x.dtype)
 
 
 @lowers(aten.binary_cross_entropy.default, promotion=PROMOTE)

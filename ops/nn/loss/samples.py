@@ -109,3 +109,8 @@ def with_classes(resized: Sample) -> Sample | None:
 def with_known_labels(resized: Sample) -> Sample | None:
     """PyTorch's CTC doesn't check that a label names a class."""
     return resized if (resized.args[0] < resized.input.size(-1)).all() else None
+
+
+def overflowing_margins(make: Make) -> Iterator[Sample]:
+    for reduction in ("none", "mean"):
+        yield sample(make(2, 3, low=4, high=5), make(2, 3, low=-5, high=-4), reduction=reduction)
