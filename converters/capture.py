@@ -31,9 +31,11 @@ class _Function(torch.nn.Module):
 def as_module(model: Any) -> torch.nn.Module:
     if isinstance(model, torch.nn.Module):
         return model
-    if not inspect.isfunction(model):
+    if inspect.isfunction(model):
+        return _Function(model)
+    if not callable(model) or inspect.isclass(model):
         raise ExportError(f"can't export a {type(model).__name__}: give an nn.Module, an ExportedProgram or a path")
-    return _Function(model)
+    return _Function(lambda *args, **kwargs: model(*args, **kwargs))  # type: ignore[arg-type]
 
 
 def load_program(path: Path) -> ExportedProgram:

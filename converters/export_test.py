@@ -47,6 +47,10 @@ def test_the_file_is_valid_at_every_opset(tmp_path, opset):
     assert onnx.load(tmp_path / "net.onnx").opset_import[0].version == opset
 
 
+def test_any_callable_exports():
+    torch.testing.assert_close(atenforge.export(torch.relu, X)(X)[0], X.relu())
+
+
 def test_nodes_name_their_origin():
     relu = next(node for node in atenforge.export(Net(), X).model.graph if node.op_type == "Relu")
     assert relu.metadata_props["atenforge.op"] == "aten.relu.default"

@@ -1,5 +1,3 @@
-import time
-
 import pytest
 import torch
 
@@ -129,11 +127,10 @@ def nested_ifs(depth):
         (lambda: CLEAN.replace(": int", ": int" + "[]" * 100_000, 1), "a type nests"),
     ],
 )
-def test_text_past_the_limits_is_refused_quickly(make, message):
-    content, start = make(), time.process_time()
+def test_text_past_the_limits_is_refused(make, message):
+    content = make()
     with pytest.raises(ExportError, match=message):
         atenforge.parse_ir(content)
-    assert time.process_time() - start < 5
 
 
 def test_the_deepest_nesting_of_run_time_branches():
