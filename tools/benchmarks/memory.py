@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from atenforge.tools.benchmarks.isolation import EXPORTERS, isolated, warm_up
+from .isolation import EXPORTERS, isolated, warm_up
 
 _WIDTH = 4096
 

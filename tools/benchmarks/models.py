@@ -14,7 +14,7 @@ import torch
 import torchvision
 import transformers
 
-from atenforge.tools.benchmarks.isolation import EXPORTERS, cpu_seconds, isolated, warm_up
+from .isolation import EXPORTERS, cpu_seconds, isolated, warm_up
 
 _VISION = ("resnet50", "mobilenet_v3_small", "efficientnet_b0", "convnext_tiny", "vit_b_32")
 _SIZES = {"hidden_size": 256, "intermediate_size": 512, "num_hidden_layers": 6, "num_attention_heads": 8}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from atenforge.tools.benchmarks.isolation import EXPORTERS, cpu_seconds, isolated, warm_up
+from .isolation import EXPORTERS, cpu_seconds, isolated, warm_up
 
 
 class _Layer(torch.nn.Module):
