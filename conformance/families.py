@@ -8,6 +8,7 @@ from pathlib import Path
 from atenforge import ops
 from atenforge.conformance.gates import Environment
 from atenforge.conformance.metadata import OpCase
+from atenforge.conformance.subjects import op_db
 from atenforge.ops.core.registry import family_modules
 
 
@@ -22,11 +23,11 @@ def family_names() -> list[str]:
 
 
 def installed_families() -> dict[str, list[OpCase]]:
-    """Every family's cases, but for those of a library that is not installed."""
+    """Every family's cases, but for those whose library is not installed or whose OpInfo this torch lacks."""
     found = {}
     for family in family_names():
         try:
-            found[family] = cases_of(family)
+            found[family] = [c for c in cases_of(family) if c.samples or (c.opinfo or c.name) in op_db()]
         except ModuleNotFoundError as error:
             if error.name != "torchvision":
                 raise
