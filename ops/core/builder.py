@@ -9,6 +9,7 @@ import torch
 
 from atenforge.ops.core.arithmetic import Arithmetic, Operand
 from atenforge.ops.core.errors import UnsupportedError
+from atenforge.ops.core.registry import lowerings
 from atenforge.ops.core.sizes import Dim, Sym, same
 from atenforge.ops.core.targets import Target
 from atenforge.ops.core.tensor import Graph, Like, Tensor
@@ -19,6 +20,7 @@ class Builder(Arithmetic):
 
     def __init__(self, target: Target, *, legalized: bool = True, optimized: bool = True) -> None:
         super().__init__(target, legalized=legalized, optimized=optimized)
+        lowerings()  # Importing the families registers the expansions and repairs that the legalizer needs.
         self.mutations: dict[str, Tensor] = {}
         # How many tensors the program takes from the call being lowered, if that gives a list and the front end knows.
         self.result_count: int | None = None
