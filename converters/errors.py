@@ -45,6 +45,16 @@ class UnsupportedModelError(ExportError):
         super().__init__("\n".join(lines))
 
 
+class StatefulModelError(ExportError):
+    """The model's results depend on tensors or attributes that it also updates."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(
+            f"the model's results depend on {', '.join(names)}, which it also updates, and ONNX keeps no state "
+            "between runs: call model.eval(), or pass the state in and return it"
+        )
+
+
 class VerificationError(ExportError):
     """The exported model and PyTorch disagree."""
 

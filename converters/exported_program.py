@@ -12,7 +12,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from atenforge.converters import guards
 from atenforge.converters.assembly import live_values
 from atenforge.converters.boundary import Naming, finish
-from atenforge.converters.errors import ExportError
+from atenforge.converters.errors import ExportError, StatefulModelError
 from atenforge.converters.fx_graph import Observer, Walker
 from atenforge.converters.interpreter import Interpreter, read
 from atenforge.converters.symbols import Symbols
@@ -115,7 +115,4 @@ def _refuse_state(g: Builder, program: ExportedProgram, naming: Naming, written:
     live = live_values(g, outputs)
     carried = [name for name, initial in state.items() if initial.real in live]
     if carried:
-        raise ExportError(
-            f"the model's results depend on {', '.join(carried)}, which it also updates, and ONNX keeps no state "
-            "between runs: call model.eval(), or pass the state in and return it"
-        )
+        raise StatefulModelError(carried)

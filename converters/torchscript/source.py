@@ -11,7 +11,7 @@ import torch
 
 from atenforge.converters.assembly import live_values
 from atenforge.converters.boundary import Naming, finish
-from atenforge.converters.errors import ExportError, UnsupportedModelError
+from atenforge.converters.errors import ExportError, StatefulModelError, UnsupportedModelError
 from atenforge.converters.torch_internals import pytree
 from atenforge.converters.torchscript import arguments, files, internals
 from atenforge.converters.torchscript.arguments import Axes
@@ -142,10 +142,7 @@ class ScriptSource:
             except UnsupportedModelError:  # It needs their values to be converted at all.
                 carried = list(updated.values())
         if carried:
-            raise ExportError(
-                f"the model's results depend on {', '.join(carried)}, which it also updates, and ONNX keeps no state "
-                "between runs: call model.eval(), or pass the state in and return it"
-            )
+            raise StatefulModelError(carried)
 
 
 def _strides_matter(script: Script) -> bool:
