@@ -20,7 +20,7 @@ from atenforge.conformance.results_file import FILE_NAME
 from atenforge.conformance.runtime import DeviceError
 from atenforge.conformance.session import Result, Session
 from atenforge.conformance.subjects import Subject, subjects
-from atenforge.conformance.worker import DEVICES
+from atenforge.conformance.devices import DEVICES
 from atenforge.converters.reproduction import write_reproduction
 from atenforge.ops.core.targets import DEFAULT_OPSET
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import multiprocessing
+import os
 import signal
 import subprocess
 import sys
@@ -90,5 +91,6 @@ class Runtime:
     def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
         ours, theirs = multiprocessing.Pipe()
         with theirs:
-            command = [sys.executable, worker.__file__, str(theirs.fileno()), self.device]
-            return subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL), ours
+            command = [sys.executable, "-m", worker.__name__, str(theirs.fileno()), self.device]
+            variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
+            return subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, env=variables), ours

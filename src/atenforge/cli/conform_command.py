@@ -13,7 +13,7 @@ from atenforge.cli.files import replacing
 from atenforge.cli.terminal import verdict
 from atenforge.conformance.reports.summary import counted, headline
 from atenforge.conformance.results_file import FILE_NAME, ResultsError
-from atenforge.conformance.worker import DEVICES
+from atenforge.conformance.devices import DEVICES
 
 _FAILURES_SHOWN = 20
 

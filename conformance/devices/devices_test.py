@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import atenforge
-from atenforge.conformance import worker
+from atenforge.conformance.devices import ort
 from atenforge.conformance.runtime import DeviceError, Runtime
 
 X = torch.tensor([[-1.0, 2.0]] * 2)
@@ -32,7 +32,7 @@ def test_the_reference_evaluator_runs_a_model():
 def test_tensorrt_gets_a_profile_s_shapes():
     profile = atenforge.Profile(min=[(1, 2), (2, 2)], opt=[(4, 2), (2, 2)], max=[(8, 2), (2, 2)])
     model = atenforge.export(lambda x, w: x @ w, (X, X), profile=profile).model_proto.SerializeToString()
-    assert worker.provider_options("TensorrtExecutionProvider", model) == {
+    assert ort.provider_options("TensorrtExecutionProvider", model) == {
         "trt_profile_min_shapes": "x:1x2",
         "trt_profile_opt_shapes": "x:4x2",
         "trt_profile_max_shapes": "x:8x2",
@@ -48,9 +48,9 @@ def test_nodes_that_ran_on_the_cpu_are_read_from_a_profile(tmp_path):
     profile = tmp_path / session.end_profiling()
     events = json.loads(profile.read_text())
     with pytest.raises(RuntimeError, match="ran nothing: it handed Relu, Sin back"):
-        worker.handed_back(profile)
+        ort.handed_back(profile)
     for event in events:
         if event.get("args", {}).get("op_name") == "Relu":
             event["args"]["provider"] = "CUDAExecutionProvider"
     profile.write_text(json.dumps(events))
-    assert worker.handed_back(profile) == ["Sin"]
+    assert ort.handed_back(profile) == ["Sin"]
