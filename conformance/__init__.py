@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from atenforge.conformance.comparison import Results as Results
     from atenforge.conformance.gates import onnxruntime_version as onnxruntime_version
     from atenforge.conformance.gates import platform as platform
+    from atenforge.conformance.gates import reference_device as reference_device
     from atenforge.conformance.gates import torch_version as torch_version
     from atenforge.conformance.metadata import ALL_DTYPES as ALL_DTYPES
     from atenforge.conformance.metadata import OpCase as OpCase
@@ -22,7 +23,7 @@ __all__, __getattr__ = lazy_names(
     __name__,
     {
         "comparison": ["Results"],
-        "gates": ["onnxruntime_version", "platform", "torch_version"],
+        "gates": ["onnxruntime_version", "platform", "reference_device", "torch_version"],
         "metadata": ["ALL_DTYPES", "OpCase"],
         "samples": ["Make", "Sample", "sample"],
         "session": ["assert_conforms"],

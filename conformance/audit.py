@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import torch
 
@@ -24,14 +24,16 @@ _RECORDED_MODES: tuple[Mode, ...] = ("static", "inplace")
 
 def idle_entries(case: OpCase, device: str, environment: Environment) -> list[str]:
     """The reasons of entries that are in force here but match no sample."""
-    scopes = [s for s in _scopes(case) if case.judged_as is None or s not in _scopes(case.judged_as)]
+    scopes = [s for s in case.scopes if case.judged_as is None or s not in case.judged_as.scopes]
     return [
         s.reason for s in scopes if s.is_in_force(device, environment) and not _matches(case, s, device, environment)
     ]
 
 
-def _scopes(case: OpCase) -> list[Scope]:
-    return [entry.scope for entry in case.expectations] + [entry.scope for entry in case.tolerances]
+def stale_gates(case: OpCase, environments: Collection[Environment]) -> list[str]:
+    """The gates that hold in none of these environments, or in none that has the case."""
+    enabled = [environment for environment in environments if case.enabled_if.holds(environment)]
+    return [gate.text for gate in case.gates if not any(map(gate.holds, enabled))]
 
 
 def _matches(case: OpCase, scope: Scope, device: str, environment: Environment) -> bool:

@@ -41,6 +41,8 @@ class Results:
     ) -> None:
         """With the case's tolerance for the dtype of `expected`."""
         _compare_types(actual, expected, what)
+        if torch.equal(actual, expected):
+            return
         wide = torch.complex128 if expected.is_complex() else torch.float64
         got, want = actual.to(wide), expected.to(wide)
         if expected.dtype.to_real() in DEFAULT_TOLERANCES:
@@ -87,10 +89,15 @@ def compare(case: OpCase, results: Results, in_float64: Callable[[], Sequence[to
     if case.comparison:
         case.comparison(results)
     elif not case.nondeterministic:
-        exact = in_float64() if any(entry.in_float64 for entry in results.tolerances) else None
         for position, (actual, expected) in pairs:
-            if position not in case.shape_only:
-                results.assert_close(actual, expected, f"output {position}", exact[position] if exact else None)
+            if position in case.shape_only:
+                continue
+            try:
+                results.assert_close(actual, expected, f"output {position}")
+            except MismatchError:
+                if not any(entry.in_float64 for entry in results.tolerances):
+                    raise
+                results.assert_close(actual, expected, f"output {position}", in_float64()[position])
 
 
 def _compare_types(actual: torch.Tensor, expected: torch.Tensor, what: str) -> None:

@@ -6,6 +6,7 @@ import importlib
 from pathlib import Path
 
 from atenforge import ops
+from atenforge.conformance.expectations_file import ExpectationsFile
 from atenforge.conformance.gates import Environment
 from atenforge.conformance.metadata import OpCase
 from atenforge.conformance.subjects import op_db
@@ -35,9 +36,19 @@ def installed_families() -> dict[str, list[OpCase]]:
 
 
 def cases_of(family: str) -> list[OpCase]:
-    """The `CASES` of the family's `cases.py` and `*_cases.py` that the installed pins have."""
+    """Those that the installed pins have."""
+    return [case for case in declared_cases(family) if case.enabled_if.holds(Environment.installed())]
+
+
+def declared_cases(family: str) -> list[OpCase]:
+    """The `CASES` of the family's `cases.py` and `*_cases.py`."""
     modules = [name for name in family_modules(Path(ops.__file__).parent / family) if name.endswith("cases")]
     if not modules:
         raise LookupError(f"there is no family {family}: choose from {', '.join(family_names())}")
-    cases: list[OpCase] = [case for module in modules for case in importlib.import_module(module).CASES]
-    return [case for case in cases if case.enabled_if.holds(Environment.installed())]
+    return [case for module in modules for case in importlib.import_module(module).CASES]
+
+
+def device_expectations(family: str, device: str) -> ExpectationsFile | None:
+    """What the family knows to fail on another runtime: `<device>.toml`, beside its cases."""
+    path = Path(ops.__file__).parent / family / f"{device}.toml"
+    return ExpectationsFile(path) if path.is_file() else None

@@ -11,19 +11,23 @@ from collections.abc import Callable
 
 import torch
 
+_BUILDS = ("", "-gpu", "-openvino", "-directml", "-qnn", "-rocm", "-migraphx", "-cann", "-webgpu")
+
 
 @dataclasses.dataclass(frozen=True)
 class Environment:
     torch: str
     onnxruntime: str
     platform: str = sys.platform
+    reference: str = "cpu"  # Where PyTorch computes the expected results.
 
     @staticmethod
     @functools.cache
     def installed() -> Environment:
-        names = ("onnxruntime", "onnxruntime-gpu")
-        builds = [build.version for name in names for build in importlib.metadata.distributions(name=name)]
-        return Environment(str(torch.__version__), builds[0] if builds else "0")
+        # Each provider's build of onnxruntime is a distribution of its own.
+        builds = importlib.metadata.distributions
+        versions = (build.version for suffix in _BUILDS for build in builds(name=f"onnxruntime{suffix}"))
+        return Environment(str(torch.__version__), next(versions, "0"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,13 +66,17 @@ class _Version:
         return Gate(f"{self.package} >= {version}", (~(self < version)).holds)
 
 
-class _Platform:
+class _Name:
+    def __init__(self, field: str) -> None:
+        self._field = field
+
     def __eq__(self, name: object) -> Gate:  # type: ignore[override]
-        return Gate(f"platform is {name}", lambda env: env.platform == name)
+        return Gate(f"{self._field} is {name}", lambda env: getattr(env, self._field) == name)
 
     __hash__ = object.__hash__
 
 
 torch_version = _Version("torch")
 onnxruntime_version = _Version("onnxruntime")
-platform = _Platform()
+platform = _Name("platform")
+reference_device = _Name("reference")

@@ -1,5 +1,6 @@
 """Plants each kind of fault in an op of its own, and checks that the harness reports it."""
 
+import dataclasses
 import os
 import signal
 import subprocess
@@ -8,12 +9,11 @@ import sys
 import pytest
 import torch
 
-from atenforge.conformance import OpCase, assert_conforms, audit, onnxruntime_version, sample, torch_version
+from atenforge.conformance import OpCase, Sample, assert_conforms, audit, onnxruntime_version, reference_device, sample, torch_version
 from atenforge.conformance.gates import Environment
 from atenforge.conformance.metadata import Setting
 from atenforge.conformance.runner import Runner
 from atenforge.conformance.runtime import Runtime
-from atenforge.conformance.selection import QUICK, run_samples
 from atenforge.conformance.subjects import subjects
 from atenforge.converters.reproduction import write_reproduction
 from atenforge.ops import Like, UnsupportedError, lowers
@@ -73,8 +73,8 @@ def runtime():
 def run(runtime):
     def run(case, mode="static", runtime=runtime):
         setting = Setting("", torch.float32, mode, "cpu", PINS)
-        ((_, _, outcome),) = run_samples(Runner(runtime), subjects(case)[0], setting, QUICK)
-        return outcome
+        (subject,) = subjects(case)
+        return Runner(runtime).run(subject, setting, *subject.samples(torch.float32, mode))
 
     return run
 
@@ -142,6 +142,7 @@ def test_an_xfail_does_not_excuse_a_bug_in_the_lowering(run):
         {"variant": "other"},
         {"matcher": lambda sample: sample.input.ndim == 1},
         {"enabled_if": onnxruntime_version < "1.21"},
+        {"enabled_if": reference_device == "cuda"},
         {"enabled_if": (torch_version >= "2.9") & (torch_version < "2.13")},
     ],
 )
@@ -202,6 +203,29 @@ def test_a_crash_fails_that_sample_alone(run):
 def test_an_entry_that_matches_no_sample_is_reported():
     entries = case("right").skip(reason="idle", matcher=lambda sample: sample.input.ndim == 5).skip(reason="used")
     assert audit.idle_entries(entries, "cpu", PINS) == ["idle"]
+
+
+def test_a_gate_that_holds_on_no_pin_is_stale():
+    pins = [Environment(torch, ort) for torch in ("2.9.1", "2.13.0") for ort in ("1.20.1", "1.32.0")]
+    gated = case("right", enabled_if=torch_version >= "2.13")
+    for gate in (onnxruntime_version < "1.21", onnxruntime_version < "1.20", torch_version < "2.10"):
+        gated.skip(reason="gated", enabled_if=gate)
+    assert audit.stale_gates(gated, pins) == ["onnxruntime < 1.20", "torch < 2.10"]
+    assert audit.stale_gates(case("right", enabled_if=torch_version >= "3"), pins) == ["torch >= 3"]
+
+
+def test_the_reference_device_gives_the_answer(runtime, monkeypatch):
+    monkeypatch.setattr(Sample, "on", lambda given, device: given.map_tensors(lambda x: x + (device == "cuda")))
+    setting = Setting("", torch.float32, "static", "cpu", dataclasses.replace(PINS, reference="cuda"))
+    given = sample(torch.ones(3, 2))
+    assert "2.0 instead of 4.0" in Runner(runtime).run(subjects(case("right"))[0], setting, given).message
+    gated = case("right").xfail(stage="mismatch", reason="differs", enabled_if=reference_device == "cuda")
+    assert Runner(runtime).run(subjects(gated)[0], setting, given).status == "xfailed"
+
+
+def test_a_sample_moves_to_the_reference_device():
+    moved = sample([torch.ones(2)], 3, weight=torch.ones(2), device="cpu").on("meta")
+    assert [x.device.type for x in moved.tensors] + [moved.kwargs["device"]] == ["meta"] * 3
 
 
 def test_a_lowering_that_no_sample_reaches_is_reported():

@@ -171,5 +171,13 @@ class OpCase:
         self.tolerances.append(Tolerance(Scope(dtypes=dtypes, **scope), in_float64=True))
         return self
 
+    @property
+    def scopes(self) -> list[Scope]:
+        return [entry.scope for entry in self.expectations] + [entry.scope for entry in self.tolerances]
+
+    @property
+    def gates(self) -> list[Gate]:
+        return [gate for gate in (self.enabled_if, *(scope.enabled_if for scope in self.scopes)) if gate is not ALWAYS]
+
     def expectation(self, setting: Setting, sample: Sample) -> Expectation | None:
         return next((entry for entry in self.expectations if entry.scope.matches(setting, sample)), None)

@@ -10,11 +10,13 @@ from pathlib import Path
 
 FILE_NAME = "results.jsonl"
 OUTCOMES = ("passed", "failed", "xfailed", "skipped", "inapplicable")
+# How the message of a sample begins that passed, but not wholly on the device.
+HANDED_BACK = "on the CPU: "
 _HEADER = {"format": "atenforge.results", "version": 1}
 
 
 class ResultsError(Exception):
-    """A file can't be read as results."""
+    """A file can't be read as results or as expectations."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, slots=True)
@@ -27,6 +29,7 @@ class Row:
     sample: int
     seed: int
     device: str
+    reference: str = "cpu"
     torch: str
     onnxruntime: str
     opset: int
@@ -86,6 +89,7 @@ def _parse(line: str) -> Row:
         raise ValueError("this is not an atenforge results file")
     if fields.get("version") != _HEADER["version"]:
         raise ValueError(f"it has format version {fields.get('version')}, which needs a newer atenforge")
+    fields.setdefault("reference", "cpu")
     if fields.get("error") == "inf":
         fields["error"] = math.inf
     for name, kind in _FIELDS.items():

@@ -11,11 +11,11 @@ import torch
 
 from atenforge.conformance.comparison import MismatchError, Results, compare
 from atenforge.conformance.dynamic import dynamic_trial
-from atenforge.conformance.metadata import Setting, Stage
+from atenforge.conformance.metadata import Expectation, Setting, Stage
 from atenforge.conformance.runtime import Runtime, StageError
 from atenforge.conformance.samples import Sample
 from atenforge.conformance.subjects import Subject
-from atenforge.conformance.trials import NotApplicableError, Recording, Trial, export_trial, record, static_trial
+from atenforge.conformance.trials import NotApplicableError, Recording, Trial, answer, export_trial, record, static_trial
 from atenforge.converters.errors import ExportError, UnsupportedModelError
 from atenforge.converters.torch_internals import pytree
 from atenforge.ops import HALVES, UnsupportedError
@@ -35,6 +35,15 @@ class Outcome:
     trial: Trial | None = None
     recording: Recording | None = None
 
+    def held_to(self, xfail: Expectation | None) -> Outcome:
+        if xfail is None or self.status in ("inapplicable", "xfailed"):
+            return self
+        if self.stage == xfail.stage and not self.message.startswith(_BUG):
+            return dataclasses.replace(self, status="xfailed", message=xfail.scope.reason)
+        instead = f"it failed at {self.stage}: {self.message}" if self.stage else "it passed"
+        message = f"expected to fail at {xfail.stage} ({xfail.scope.reason}), but {instead}"
+        return dataclasses.replace(self, status="failed", message=message)
+
 
 @dataclasses.dataclass
 class Runner:
@@ -42,20 +51,14 @@ class Runner:
     target: str = "onnxruntime"
     opset: int = DEFAULT_OPSET
 
-    def run(self, subject: Subject, setting: Setting, sample: Sample) -> Outcome:
+    def run(self, subject: Subject, setting: Setting, sample: Sample, listed: Expectation | None = None) -> Outcome:
+        """`listed` is from an expectations file. It can't be about a sample that never reaches the runtime."""
         expectation = subject.case.expectation(setting, sample)
+        if listed and (expectation is None or expectation.stage not in (None, "convert")):
+            expectation = listed
         if expectation and expectation.stage is None:
             return Outcome("skipped", message=expectation.scope.reason)
-        outcome = self._attempt(subject, setting, sample)
-        if expectation is None or outcome.status == "inapplicable":
-            return outcome
-        reason = expectation.scope.reason
-        if outcome.stage == expectation.stage and not outcome.message.startswith(_BUG):
-            return dataclasses.replace(outcome, status="xfailed", message=reason)
-        instead = f"it failed at {outcome.stage}: {outcome.message}" if outcome.stage else "it passed"
-        return dataclasses.replace(
-            outcome, status="failed", message=f"expected to fail at {expectation.stage} ({reason}), but {instead}"
-        )
+        return self._attempt(subject, setting, sample).held_to(expectation)
 
     def _attempt(self, subject: Subject, setting: Setting, sample: Sample) -> Outcome:
         function = subject.function(setting.mode)
@@ -83,8 +86,7 @@ class Runner:
             return Outcome(
                 "xfailed" if allowed else "failed", error.stage, message, error.largest_error, overloads, trial, failing
             )
-        note = f"on the CPU: {', '.join(self.runtime.handed_back)}" if self.runtime.handed_back else ""
-        return Outcome("passed", message=note, overloads=overloads)
+        return Outcome("passed", message=self.runtime.note, overloads=overloads)
 
     def _trial(self, subject: Subject, setting: Setting, recording: Recording) -> Trial:
         target, function = Target.parse(self.target, self.opset), subject.function(setting.mode)
@@ -105,13 +107,17 @@ class Runner:
             raise StageError("convert", _BUG + "".join(traceback.format_exception(cause, limit=-5))) from error
 
     def _check(self, subject: Subject, setting: Setting, trial: Trial, recording: Recording, original: Sample) -> None:
+        function, expected = subject.function(setting.mode), recording.expected
+        # Only after the CPU has taken the sample, since an index out of bounds would ruin the GPU's context.
+        if setting.environment.reference != "cpu":
+            expected = answer(function, recording.sample, setting.environment.reference)
         outputs = self.runtime.run([*recording.sample.tensors, *trial.scalars])
         runtime_sizes = outputs.pop().tolist() if any(None in shape for shape in trial.declared) else []
-        actual = [_restored(x, recording.expected[i : i + 1]) for i, x in enumerate(outputs)]
+        actual = [_restored(x, expected[i : i + 1]) for i, x in enumerate(outputs)]
         tolerances = [entry for entry in subject.case.tolerances if entry.scope.matches(setting, original)]
-        results = Results(recording.sample, actual, recording.expected, tolerances)
+        results = Results(recording.sample, actual, expected, tolerances)
         try:
-            compare(subject.case, results, lambda: _in_float64(subject.function(setting.mode), recording.sample))
+            compare(subject.case, results, lambda: _in_float64(function, recording.sample))
             for output, shape in zip(actual, trial.declared, strict=False):
                 declared = [runtime_sizes.pop(0) if size is None else size for size in shape]
                 if declared != list(output.shape):
@@ -141,6 +147,6 @@ def _in_float64(function: Callable[..., Any], sample: Sample) -> list[torch.Tens
     default = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
-        return record(function, Sample(*pytree.tree_map(widen, (sample.input, sample.args, sample.kwargs)))).expected
+        return answer(function, Sample(*pytree.tree_map(widen, (sample.input, sample.args, sample.kwargs))))
     finally:
         torch.set_default_dtype(default)

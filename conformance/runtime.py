@@ -17,6 +17,7 @@ import torch
 
 from atenforge.conformance import worker
 from atenforge.conformance.metadata import Stage
+from atenforge.conformance.results_file import HANDED_BACK
 from atenforge.converters.errors import ExportError
 from atenforge.converters.session import to_raw
 from atenforge.ops.core.dtypes import TORCH_TYPES
@@ -45,14 +46,15 @@ class Runtime:
 
     def __init__(self, device: str = "cpu", timeout: float = 120) -> None:
         self.device, self.timeout = device, timeout
-        self.handed_back: list[str] = []  # The ops of the last run that the device left to the CPU.
+        self.note = ""  # Names the ops of the last run that the device handed back to the CPU.
         self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def load(self, model: bytes) -> None:
         self._request("load", model)
 
     def run(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        outputs, self.handed_back = self._request("run", [to_raw(x) for x in inputs])
+        outputs, handed_back = self._request("run", [to_raw(x) for x in inputs])
+        self.note = f"{HANDED_BACK}{', '.join(handed_back)}" if handed_back else ""
         return [_from_raw(*raw) for raw in outputs]
 
     def require_device(self) -> None:

@@ -37,6 +37,11 @@ class Sample:
         remaining = iter(tensors)
         return self.map_tensors(lambda _: next(remaining))
 
+    def on(self, device: str) -> Sample:
+        """With its tensors on `device`, where it also asks for any new ones."""
+        moved = self.map_tensors(lambda x: x.to(device))
+        return dataclasses.replace(moved, kwargs=moved.kwargs | ({"device": device} if "device" in self.kwargs else {}))
+
     def argument(self, position: int, name: str, default: Any = None) -> Any:
         """An argument however it was passed. `position` counts within `args`."""
         return self.args[position] if position < len(self.args) else self.kwargs.get(name, default)

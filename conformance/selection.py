@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 
 from atenforge.conformance.metadata import Mode, Setting
-from atenforge.conformance.runner import Outcome, Runner
 from atenforge.conformance.samples import Sample
 from atenforge.conformance.subjects import Subject
 
@@ -33,35 +34,45 @@ EXHAUSTIVE: Quota = {
 }
 
 
-def run_samples(
-    runner: Runner, subject: Subject, setting: Setting, quota: Quota, *, seed: int = 0, only: int | None = None
-) -> Iterator[tuple[int, Sample, Outcome]]:
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """Samples by their numbers: all of `required`, then `candidates` until `wanted` of those were applicable."""
+
+    samples: Sequence[Sample] = ()
+    required: Sequence[int] = ()
+    candidates: Iterable[int] = ()
+    wanted: int = 0
+
+
+def select(subject: Subject, setting: Setting, quota: Quota, *, seed: int = 0, only: int | None = None) -> Selection:
     """A subset always holds a sample for each xfail, so that none goes unchecked."""
     main_dtype = torch.float32 if torch.float32 in subject.dtypes else subject.dtypes[-1]
     wanted = quota[setting.mode][setting.dtype != main_dtype]
     if wanted == 0 and only is None:
-        return
+        return Selection()
     samples = subject.samples(setting.dtype, setting.mode, seed)
-    order = list(range(len(samples))) if only is None else [only][: only < len(samples)]
-    required: list[int] = []
-    if wanted is not None and only is None:
-        random.Random(f"{subject.name} {setting.dtype} {setting.mode} {seed}").shuffle(order)
-        if setting.mode == "numerics":
-            order.sort(key=lambda i: not _is_telling(samples[i]))
-        for entry in subject.case.expectations:
-            required += [i for i in order if entry.scope.matches(setting, samples[i])][:1]
-        # Bounds the search through samples that PyTorch rejects.
-        order = order if setting.mode == "static" else order[: 4 * wanted]
-    done = 0
-    for number in dict.fromkeys(required + order):
-        if wanted is not None and only is None and done >= wanted:
-            return
-        outcome = runner.run(subject, setting, samples[number])
-        done += outcome.status != "inapplicable" and number not in required[: len(order) - 1]
-        yield number, samples[number], outcome
+    order = list(range(len(samples)))
+    if only is not None or wanted is None:
+        return Selection(samples, [number for number in order if only in (None, number)])
+    random.Random(f"{subject.name} {setting.dtype} {setting.mode} {seed}").shuffle(order)
+    required = {
+        number: None
+        for entry in subject.case.expectations
+        for number in itertools.islice((i for i in order if entry.scope.matches(setting, samples[i])), 1)
+    }
+    ranked = _telling_first(samples, order) if setting.mode == "numerics" else order
+    # Bounds the search through samples that PyTorch rejects.
+    tried = itertools.islice(ranked, None if setting.mode == "static" else 4 * wanted)
+    return Selection(samples, list(required), (number for number in tried if number not in required), wanted)
 
 
-def _is_telling(sample: Sample) -> bool:
-    """Small, and with values far from the usual ones."""
-    tensors = [x for x in sample.tensors if 0 < x.numel() <= 10_000]
-    return any(not (x.to(torch.complex128).abs() < 10).all() for x in tensors)
+def _telling_first(samples: Sequence[Sample], order: Iterable[int]) -> Iterator[int]:
+    """Those that are small, and have values far from the usual ones."""
+    others = []
+    for number in order:
+        tensors = [x for x in samples[number].tensors if 0 < x.numel() <= 10_000]
+        if any(not (x.to(torch.complex128).abs() < 10).all() for x in tensors):
+            yield number
+        else:
+            others.append(number)
+    yield from others

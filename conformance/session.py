@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Iterator
+import functools
+from collections.abc import Collection, Iterator, Sequence
 from types import TracebackType
+from typing import Any
 
 import torch
 
+from atenforge.conformance.expectations_file import ExpectationsFile
+from atenforge.conformance.families import device_expectations
 from atenforge.conformance.gates import Environment
-from atenforge.conformance.metadata import MODES, OpCase, Setting
-from atenforge.conformance.results_file import Row
+from atenforge.conformance.metadata import MODES, Expectation, Mode, OpCase, Setting
+from atenforge.conformance.results_file import ResultsError, Row
 from atenforge.conformance.runner import Outcome, Runner
-from atenforge.conformance.runtime import Runtime
+from atenforge.conformance.runtime import DeviceError, Runtime
 from atenforge.conformance.samples import Sample
-from atenforge.conformance.selection import EXHAUSTIVE, QUICK, run_samples
+from atenforge.conformance.selection import EXHAUSTIVE, QUICK, select
 from atenforge.conformance.subjects import Subject, subjects
 from atenforge.ops.core.dtypes import dtype_name
 from atenforge.ops.core.targets import DEFAULT_OPSET
+
+REFERENCE_DEVICES = ("cpu", "cuda")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,40 +46,80 @@ class Session:
     seed: int = 0
     opset: int = DEFAULT_OPSET
     device: str = "cpu"
+    reference: str = "cpu"
+    expectations: ExpectationsFile | None = None
 
     def __enter__(self) -> Session:
-        self._pins = Environment.installed()
-        self._runner = Runner(Runtime(self.device), f"onnxruntime=={self._pins.onnxruntime}", self.opset)
-        self._runner.runtime.require_device()
+        self.environment = dataclasses.replace(Environment.installed(), reference=self.reference)
+        if self.expectations and (unmet := self.expectations.unmet_conditions(self._conditions())):
+            raise ResultsError(f"{self.expectations.path} is for {' and '.join(unmet)}")
+        if self.reference == "cuda":
+            _prepare_cuda()
+        self.runner = Runner(Runtime(self.device), f"onnxruntime=={self.environment.onnxruntime}", self.opset)
+        self.runner.runtime.require_device()
+        self._files: dict[str, list[ExpectationsFile]] = {}
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._runner.runtime.close()
+        self.runner.runtime.close()
 
     def run(self, family: str, subject: Subject, dtype: torch.dtype) -> Iterator[Result]:
-        quota = EXHAUSTIVE if self.exhaustive else QUICK
         for mode in (mode for mode in MODES if mode in self.modes):
-            setting = Setting(subject.variant, dtype, mode, self.device, self._pins)
-            outcomes = run_samples(self._runner, subject, setting, quota, seed=self.seed, only=self.only_sample)
-            for number, sample, outcome in outcomes:
-                row = Row(
-                    family=family,
-                    op=subject.name,
-                    overloads=list(outcome.overloads),
-                    dtype=dtype_name(dtype),
-                    mode=mode,
-                    sample=number,
-                    seed=self.seed,
-                    device=self.device,
-                    torch=self._pins.torch,
-                    onnxruntime=self._pins.onnxruntime,
-                    opset=self.opset,
-                    outcome=outcome.status,
-                    stage=outcome.stage,
-                    error=outcome.largest_error,
-                    message=outcome.message,
-                )
-                yield Result(row, sample, outcome)
+            setting = Setting(subject.variant, dtype, mode, self.device, self.environment)
+            quota = EXHAUSTIVE if self.exhaustive else QUICK
+            selection = select(subject, setting, quota, seed=self.seed, only=self.only_sample)
+            run = functools.partial(self._run_sample, family, subject, setting, selection.samples)
+            yield from map(run, selection.required)
+            applicable = 0
+            for result in map(run, selection.candidates):
+                yield result
+                applicable += result.row.outcome != "inapplicable"
+                if applicable == selection.wanted:
+                    break
+
+    def applies(self, file: ExpectationsFile) -> bool:
+        return not file.unmet_conditions(self._conditions())
+
+    def listed(self, family: str, test: str, mode: Mode, number: int) -> Expectation | None:
+        """What the user's file says of a sample, or else the family's file for this device."""
+        if family not in self._files:
+            files = (self.expectations, device_expectations(family, self.device))
+            self._files[family] = [file for file in files if file and self.applies(file)]
+        return next(filter(None, (file.expectation(test, mode, number) for file in self._files[family])), None)
+
+    def row(self, family: str, op: str, dtype: torch.dtype, mode: Mode, number: int, outcome: Outcome) -> Row:
+        return Row(
+            family=family,
+            op=op,
+            overloads=list(outcome.overloads),
+            dtype=dtype_name(dtype),
+            mode=mode,
+            sample=number,
+            outcome=outcome.status,
+            stage=outcome.stage,
+            error=outcome.largest_error,
+            message=outcome.message,
+            **self._conditions() | {"torch": self.environment.torch},
+        )
+
+    def _run_sample(
+        self, family: str, subject: Subject, setting: Setting, samples: Sequence[Sample], number: int
+    ) -> Result:
+        listed = self.listed(family, subject.test_id(setting.dtype), setting.mode, number)
+        outcome = self.runner.run(subject, setting, samples[number], listed)
+        row = self.row(family, subject.name, setting.dtype, setting.mode, number, outcome)
+        return Result(row, samples[number], outcome)
+
+    def _conditions(self) -> dict[str, Any]:
+        pins = {"torch": self.environment.torch.partition("+")[0], "onnxruntime": self.environment.onnxruntime}
+        return {"device": self.device, "reference": self.reference, "opset": self.opset, "seed": self.seed, **pins}
+
+
+def _prepare_cuda() -> None:
+    if not torch.cuda.is_available():
+        cause = "finds no GPU" if torch.version.cuda else "is built without CUDA"
+        raise DeviceError(f"the reference device cuda is not available: torch {torch.__version__} {cause}")
+    torch.backends.cudnn.allow_tf32 = False  # TF32 has a float16's precision.
 
 
 def assert_conforms(case: OpCase, *, opset_version: int = DEFAULT_OPSET) -> None:

@@ -66,21 +66,25 @@ def on_tensors(function: Callable[..., Any], sample: Sample) -> Callable[..., An
     return call
 
 
-def record(function: Callable[..., Any], sample: Sample) -> Recording:
+def answer(function: Callable[..., Any], sample: Sample, device: str = "cpu") -> list[torch.Tensor]:
+    """From a plain call, so that no quirk of recording can agree with a wrong lowering."""
     if any(x.layout != torch.strided for x in sample.tensors):
         raise NotApplicableError("ONNX has no sparse tensors")
+    given = (sample if device == "cpu" else sample.on(device)).map_tensors(torch.clone)
     try:
-        # The answer comes from a plain call, so that no quirk of recording can agree with a wrong lowering.
         with torch.no_grad():
-            leaves = pytree.tree_leaves(on_tensors(function, sample)(*(x.clone() for x in sample.tensors)))
+            leaves = pytree.tree_leaves(function(given.input, *given.args, **given.kwargs))
     except Exception as error:
         raise NotApplicableError(f"PyTorch rejects it: {first_line(error)}") from error
     if any(leaf is NotImplemented for leaf in leaves):
         raise NotApplicableError("PyTorch rejects it: the operator returns NotImplemented")
-    expected = [torch.as_tensor(leaf).resolve_conj().resolve_neg() for leaf in leaves if leaf is not None]
-    if not expected:
+    if all(leaf is None for leaf in leaves):
         raise NotApplicableError("it has no results")
-    recorder = Recorder()
+    return [torch.as_tensor(leaf).resolve_conj().resolve_neg().cpu() for leaf in leaves if leaf is not None]
+
+
+def record(function: Callable[..., Any], sample: Sample) -> Recording:
+    expected, recorder = answer(function, sample), Recorder()
     recorder.record(on_tensors(function, sample), [x.clone() for x in sample.tensors])
     return Recording(sample, expected, recorder.graph, bool(recorder.scalar_reads))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from multiprocessing.connection import Connection
 
-from atenforge.conformance.devices import device_named
+from atenforge.conformance.devices import loader_for
 
 
 def serve(connection: Connection, device: str) -> None:
@@ -17,7 +17,7 @@ def serve(connection: Connection, device: str) -> None:
             return
         try:
             if stage == "load":
-                run = device_named(device).load(payload)
+                run = loader_for(device)(payload)
             connection.send((True, run(payload) if stage == "run" else None))
         except Exception as error:
             connection.send((False, str(error) or type(error).__name__))

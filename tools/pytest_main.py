@@ -5,6 +5,7 @@ Arguments that end in .py are the files. The others are absl flags, which a test
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import sys
@@ -40,6 +41,11 @@ class BazelPlugin:
         config.hook.pytest_deselected(items=[*set(items).difference(kept)])
         items[:] = kept
 
+    def pytest_collection_finish(self) -> None:
+        """What was imported lives to the end, so the collector need never walk it."""
+        gc.freeze()
+        gc.enable()
+
 
 def main(arguments: list[str]) -> int:
     if status_file := os.environ.get("TEST_SHARD_STATUS_FILE"):
@@ -47,6 +53,7 @@ def main(arguments: list[str]) -> int:
     files = [argument for argument in arguments if argument.endswith(".py") and not argument.startswith("-")]
     options = ["-q", "-rN", "--tb=short", "--import-mode=importlib", "-p", "no:cacheprovider", "--disable-warnings"]
     options += ["--rootdir=.", "--noconftest", "-c", os.devnull]
+    options += ["-p", "no:logging"]  # Its handler would turn on torch's costly trace log.
     if report := os.environ.get("XML_OUTPUT_FILE"):
         options.append(f"--junitxml={report}")
     plugin = BazelPlugin([argument for argument in arguments if argument not in files])
@@ -55,4 +62,6 @@ def main(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
+    gc.disable()
+    gc.set_threshold(20_000)
     sys.exit(main(sys.argv[1:]))

@@ -1,6 +1,11 @@
 """Python rules over the pinned runtime. The runfiles tree of the workspace is the package `atenforge`."""
 
-RUNTIME = ["//third_party:torch_marker", "//third_party:ort_marker", "@pin_libraries//:marker"]
+RUNTIME = [
+    "//third_party:torch_marker",
+    "//third_party:ort_marker",
+    "//third_party:device_marker",
+    "@pin_libraries//:marker",
+]
 
 _SOURCES = {
     "data": attr.label_list(allow_files = True),

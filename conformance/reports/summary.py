@@ -6,7 +6,7 @@ import collections
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from atenforge.conformance.results_file import Row
+from atenforge.conformance.results_file import HANDED_BACK, Row
 
 Key = TypeVar("Key", bound=Hashable)
 _DTYPE_ORDER = "float32 float64 float16 bfloat16 int64 int32 int16 int8 uint8 bool complex64".split()
@@ -39,4 +39,8 @@ def headline(rows: list[Row]) -> str:
         f", {counts[outcome]:,} {outcome}" for outcome in ("failed", "xfailed", "skipped") if counts[outcome]
     )
     share = counts["passed"] / max(len(rows), 1)
-    return f"{counts['passed']:,} of {len(rows):,} samples passed ({share:.2%}){others}"
+    text = f"{counts['passed']:,} of {len(rows):,} samples passed ({share:.2%}){others}"
+    if notes := [row.message.removeprefix(HANDED_BACK) for row in rows if row.message.startswith(HANDED_BACK)]:
+        ops = sorted({op for note in notes for op in note.split(", ")})
+        text += f"; in {len(notes):,} the device handed nodes back to the CPU ({', '.join(ops)})"
+    return text

@@ -9,11 +9,7 @@ import warnings
 import torch
 
 from atenforge.conformance.families import cases_of
-from atenforge.conformance.gates import Environment
-from atenforge.conformance.metadata import Setting
-from atenforge.conformance.runner import Runner
-from atenforge.conformance.runtime import Runtime
-from atenforge.conformance.selection import EXHAUSTIVE, run_samples
+from atenforge.conformance.session import Session
 from atenforge.conformance.subjects import subjects
 
 _FAMILIES = (
@@ -26,17 +22,12 @@ def main() -> None:
     warnings.simplefilter("ignore")
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])  # The worker inherits it.
     torch.set_num_threads(1)
-    chosen = [
-        s for family in _FAMILIES for case in cases_of(family) for s in subjects(case) if torch.float32 in s.dtypes
-    ]
-    runner, count, start = Runner(Runtime()), 0, time.perf_counter()
-    for subject in chosen:
-        setting = Setting(subject.variant, torch.float32, "static", "cpu", Environment.installed())
-        count += sum(
-            outcome.status != "inapplicable" for *_, outcome in run_samples(runner, subject, setting, EXHAUSTIVE)
-        )
-    seconds = time.perf_counter() - start
-    runner.runtime.close()
+    chosen = [(family, s) for family in _FAMILIES for case in cases_of(family) for s in subjects(case)]
+    with Session(exhaustive=True, modes=["static"]) as session:
+        start = time.perf_counter()
+        results = (r for family, s in chosen if torch.float32 in s.dtypes for r in session.run(family, s, torch.float32))
+        count = sum(result.row.outcome != "inapplicable" for result in results)
+        seconds = time.perf_counter() - start
     print(f"{count} samples in {seconds:.1f} s: {count / seconds:.0f} a second")
 
 

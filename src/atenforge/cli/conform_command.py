@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import logging
 import re
 import warnings
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from atenforge.cli.files import replacing
 from atenforge.cli.terminal import verdict
 from atenforge.conformance.reports.summary import counted, headline
 from atenforge.conformance.results_file import FILE_NAME, ResultsError
-from atenforge.conformance.devices import DEVICES
+from atenforge.conformance.devices import DEVICES, loader_for
+
+if TYPE_CHECKING:
+    from atenforge.conformance.session import Result, Session
 
 _FAILURES_SHOWN = 20
 
@@ -24,7 +29,11 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("--family", action="append", help="such as elementwise or nn/conv (default: all)")
     parser.add_argument("--only", type=_pattern, default="", metavar="REGEX", help="on names such as add-float32")
     parser.add_argument("--exhaustive", action="store_true", help="run every sample, not a fixed subset")
-    parser.add_argument("--device", choices=DEVICES, default="cpu", help="what runs the models")
+    parser.add_argument("--random-shapes", type=_count, metavar="CALLS", help="run layers at random sizes instead")
+    devices = f"what runs the models: {', '.join(DEVICES)}, or a provider's full name (default: cpu)"
+    parser.add_argument("--device", type=_device, default="cpu", help=devices)
+    parser.add_argument("--reference", choices=("cpu", "cuda"), default="cpu", help="where PyTorch gives its answers")
+    parser.add_argument("--expectations", type=Path, metavar="FILE", help="a TOML file of the failures that you know of")
     parser.add_argument("--opset", type=int, choices=range(18, 24), default=20)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-o", "--output", type=Path, default=Path(FILE_NAME), help="(default: %(default)s)")
@@ -38,39 +47,68 @@ def _pattern(text: str) -> re.Pattern[str]:
         raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+    return int(text)
+
+
+def _device(name: str) -> str:
+    try:
+        loader_for(name)
+    except LookupError as error:
+        raise argparse.ArgumentTypeError(f"unknown device {name!r}: {error}") from None
+    return name
+
+
 def run(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    from atenforge.conformance.families import installed_families
+    from atenforge.conformance.expectations_file import ExpectationsFile
     from atenforge.conformance.session import Session
-    from atenforge.conformance.subjects import subjects
 
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
-    families = installed_families()
-    if unknown := set(options.family or ()) - families.keys():
-        raise ResultsError(f"there is no family {unknown.pop()}: choose from {', '.join(families)}")
-    work = [
-        (family, subject, dtype)
-        for family in options.family or families
-        for case in families[family]
-        for subject in subjects(case)
-        for dtype in subject.dtypes
-        if options.only.search(subject.test_id(dtype))
-    ]
-    if not work:
-        raise ResultsError(f"no op and dtype matches {options.only.pattern!r}")
+    if options.random_shapes and (options.family or options.exhaustive or options.reference != "cpu"):
+        raise ResultsError("--random-shapes does not go with --family, --exhaustive or --reference")
+    expectations = options.expectations and ExpectationsFile(options.expectations)
+    settings = {name: getattr(options, name) for name in ("exhaustive", "seed", "opset", "device", "reference")}
     rows, failures = [], 0
-    with (
-        replacing(options.output) as file,
-        Session(options.exhaustive, seed=options.seed, opset=options.opset, device=options.device) as session,
-    ):
-        for item in tqdm(work, unit="op", leave=False, disable=None):
-            for result in session.run(*item):
+    with replacing(options.output) as file, Session(expectations=expectations, **settings) as session:
+        for test in tqdm(_chosen_tests(session, options), unit="op", leave=False, disable=None):
+            for result in test():
                 rows.append(result.row)
                 file.write(result.row.line())
                 failures += result.row.outcome == "failed"
                 if result.row.outcome == "failed" and failures <= _FAILURES_SHOWN:
                     tqdm.write(str(result))
-    print(verdict(f"{headline(counted(rows))}. Wrote {options.output}.", ok=not failures))
+    seed = f" Seed {options.seed}." if options.random_shapes else ""
+    print(verdict(f"{headline(counted(rows))}.{seed} Wrote {options.output}.", ok=not failures))
     return int(bool(failures))
+
+
+def _chosen_tests(session: Session, options: argparse.Namespace) -> list[Callable[[], Iterable[Result]]]:
+    from atenforge.conformance.families import installed_families
+    from atenforge.conformance.random_shapes import search
+    from atenforge.conformance.subjects import subjects
+
+    families = installed_families()
+    if unknown := set(options.family or ()) - families.keys():
+        raise ResultsError(f"there is no family {unknown.pop()}: choose from {', '.join(families)}")
+    ops = {
+        subject.test_id(dtype): (family, subject, dtype)
+        for family, cases in families.items()
+        for case in cases
+        for subject in subjects(case)
+        for dtype in subject.dtypes
+    }
+    if session.expectations and (idle := session.expectations.unmatched_patterns(ops.keys() | search.TESTS.keys())):
+        raise ResultsError(f"{options.expectations}: no op and dtype is called {idle[0]!r}; names are like add-float32")
+    if options.random_shapes:
+        tests = {name: functools.partial(search.run, session, name, options.random_shapes) for name in search.TESTS}
+    else:
+        wanted = options.family or families
+        tests = {name: functools.partial(session.run, *op) for name, op in ops.items() if op[0] in wanted}
+    if chosen := [test for name, test in tests.items() if options.only.search(name)]:
+        return chosen
+    raise ResultsError(f"no op and dtype matches {options.only.pattern!r}")

@@ -1,0 +1,1 @@
+"""Layers at random, realistic sizes: a device against PyTorch on the CPU."""
