@@ -1,4 +1,4 @@
-"""Known failures as a TOML file: a user's own, or those of a device on one family. docs/conformance.md has the format."""
+"""Known failures as a TOML file: a user's own, or those of a device on one family. See docs/conformance.md."""
 
 from __future__ import annotations
 
@@ -89,7 +89,9 @@ def _check_table(table: Any, where: str, types: Mapping[str, type], *, whole: bo
 def _entries(kind: str, tables: list[Any]) -> Iterator[_Entry]:
     for position, table in enumerate(tables, 1):
         where = f"[[{kind}]] number {position}"
-        _check_table(table, where, {"reason": str, "tests": list} | ({"stage": str} if kind == "xfail" else {}), whole=True)
+        _check_table(
+            table, where, {"reason": str, "tests": list} | ({"stage": str} if kind == "xfail" else {}), whole=True
+        )
         if kind == "xfail" and table["stage"] not in get_args(Stage):
             raise ValueError(f"{where} has the stage {table['stage']!r}: choose from {', '.join(get_args(Stage))}")
         if not table["reason"].strip():

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import importlib.metadata
 import re
 import sys
 from collections.abc import Callable
 
 import torch
 
-_BUILDS = ("", "-gpu", "-openvino", "-directml", "-qnn", "-rocm", "-migraphx", "-cann", "-webgpu")
+from atenforge.ops.core.targets import installed_onnxruntime
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,10 +23,7 @@ class Environment:
     @staticmethod
     @functools.cache
     def installed() -> Environment:
-        # Each provider's build of onnxruntime is a distribution of its own.
-        builds = importlib.metadata.distributions
-        versions = (build.version for suffix in _BUILDS for build in builds(name=f"onnxruntime{suffix}"))
-        return Environment(str(torch.__version__), next(versions, "0"))
+        return Environment(str(torch.__version__), installed_onnxruntime() or "0")
 
 
 @dataclasses.dataclass(frozen=True)

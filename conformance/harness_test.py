@@ -9,7 +9,16 @@ import sys
 import pytest
 import torch
 
-from atenforge.conformance import OpCase, Sample, assert_conforms, audit, onnxruntime_version, reference_device, sample, torch_version
+from atenforge.conformance import (
+    OpCase,
+    Sample,
+    assert_conforms,
+    audit,
+    onnxruntime_version,
+    reference_device,
+    sample,
+    torch_version,
+)
 from atenforge.conformance.gates import Environment
 from atenforge.conformance.metadata import Setting
 from atenforge.conformance.runner import Runner

@@ -15,7 +15,15 @@ from atenforge.conformance.metadata import Expectation, Setting, Stage
 from atenforge.conformance.runtime import Runtime, StageError
 from atenforge.conformance.samples import Sample
 from atenforge.conformance.subjects import Subject
-from atenforge.conformance.trials import NotApplicableError, Recording, Trial, answer, export_trial, record, static_trial
+from atenforge.conformance.trials import (
+    NotApplicableError,
+    Recording,
+    Trial,
+    answer,
+    export_trial,
+    record,
+    static_trial,
+)
 from atenforge.converters.errors import ExportError, UnsupportedModelError
 from atenforge.converters.torch_internals import pytree
 from atenforge.ops import HALVES, UnsupportedError

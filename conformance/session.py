@@ -55,7 +55,8 @@ class Session:
             raise ResultsError(f"{self.expectations.path} is for {' and '.join(unmet)}")
         if self.reference == "cuda":
             _prepare_cuda()
-        self.runner = Runner(Runtime(self.device), f"onnxruntime=={self.environment.onnxruntime}", self.opset)
+        target = "onnxruntime-cuda" if self.device in ("cuda", "tensorrt") else "onnxruntime"
+        self.runner = Runner(Runtime(self.device), target, self.opset)
         self.runner.runtime.require_device()
         self._files: dict[str, list[ExpectationsFile]] = {}
         return self

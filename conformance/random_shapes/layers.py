@@ -72,7 +72,9 @@ def _window(draw: st.DrawFn, images: Shape, largest: int) -> tuple[list[int], li
 def conv2d(draw: st.DrawFn) -> Call:
     images = _images(draw)
     kernel, stride, padding = _window(draw, images, 7)
-    filters = _up_to(draw, min(67, _MOST_PRODUCTS // math.prod(images + kernel), 4 * _MOST_ELEMENTS // math.prod(images)))
+    filters = _up_to(
+        draw, min(67, _MOST_PRODUCTS // math.prod(images + kernel), 4 * _MOST_ELEMENTS // math.prod(images))
+    )
     bias = [[filters]] * draw(st.booleans())
     shapes = [images, [filters, images[1], *kernel], *bias]
     return Call(functional.conv2d, shapes, kwargs={"stride": stride, "padding": padding}, sums=True)

@@ -45,20 +45,24 @@ class Expansion:
     function: Callable[..., Any]
     dtypes: Collection[torch.dtype]
     repair: bool
+    fixed_in: tuple[int, int] | None
 
 
 _EXPANSIONS: dict[str, list[Expansion]] = collections.defaultdict(list)
 
 
-def expands(op: str, dtypes: Collection[torch.dtype], *, repair: bool = False) -> Callable[[Function], Function]:
+def expands(
+    op: str, dtypes: Collection[torch.dtype], *, repair: bool = False, fixed_in: tuple[int, int] | None = None
+) -> Callable[[Function], Function]:
     """Registers `function(g, *inputs, **attributes)` as the way to compute an ONNX op that the target lacks in
-    `dtypes`. A `repair` is used even where ONNX Runtime has a kernel, because that kernel is wrong.
+    `dtypes`. A `repair` is used even where ONNX Runtime has a kernel, because that kernel is wrong; with
+    `fixed_in`, only for the versions before that one.
 
     The function may return None to decline. If it emits the same op again, that is not expanded by it twice.
     """
 
     def register(function: Function) -> Function:
-        _EXPANSIONS[op].append(Expansion(function, dtypes, repair))
+        _EXPANSIONS[op].append(Expansion(function, dtypes, repair, fixed_in))
         return function
 
     return register
@@ -70,6 +74,8 @@ def expand(
     data = inputs[1 if op == "Where" else 0] if inputs else None
     for expansion in _EXPANSIONS.get(op, ()):
         if data is None or data.dtype not in expansion.dtypes or expansion.repair != repair:
+            continue
+        if expansion.fixed_in and not g.target.predates(expansion.fixed_in):
             continue
         if (attempt := (expansion.function, data.dtype)) in g.expanding:
             continue

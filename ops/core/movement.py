@@ -132,7 +132,7 @@ class Movement(Values):
 
     def flip(self, x: Tensor, *dims: int) -> Tensor:
         flipped = [dim for dim in axes(dims, x.rank) if not same(x.shape[dim], 1)]
-        if not flipped:
+        if not flipped or x.is_empty:
             return x
         back = [-1] * len(flipped)
         return self.op.Slice(x, back, [-_END] * len(flipped), flipped, back, out=Like(x.dtype, x.shape))

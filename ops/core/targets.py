@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import importlib.metadata
 import json
 import re
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from atenforge.ops.core.errors import UnsupportedError
 OPSETS = range(18, 24)
 DEFAULT_OPSET = 20
 _KERNELS = Path(__file__).with_name("kernels")
+_BUILDS = ("", "-gpu", "-openvino", "-directml", "-qnn", "-rocm", "-migraphx", "-cann", "-webgpu")
 # The runtime has no kernel for these, but replaces them by their function bodies.
 _RUNS_AS = {"HardSwish": "HardSigmoid", "Mish": "Softplus"}
 
@@ -41,8 +43,9 @@ class Signature:
 @dataclasses.dataclass(frozen=True)
 class Target:
     opset: int = DEFAULT_OPSET
-    # The ONNX Runtime version whose kernel table applies; None for the spec alone.
+    # ONNX Runtime's major and minor version; None for the spec alone.
     onnxruntime: tuple[int, ...] | None = None
+    cuda: bool = False
 
     @staticmethod
     def parse(runtime: str = "onnxruntime", opset: int | None = None) -> Target:
@@ -52,22 +55,34 @@ class Target:
         if runtime == "onnx":
             return Target(opset)
         # The CUDA provider hands a node that it lacks to the CPU, so the CPU's table decides what loads.
-        match = re.fullmatch(r"onnxruntime(?:-cuda)?(?:==(\d+)\.(\d+)(?:\.\d+)?)?", runtime)
+        match = re.fullmatch(r"onnxruntime(?P<cuda>-cuda)?(?:==(?P<version>\d+\.\d+(?:\.\d+)?))?", runtime)
         if not match:
             raise ValueError(
                 f"unknown runtime {runtime!r}: use 'onnxruntime', 'onnxruntime==1.20', 'onnxruntime-cuda' or 'onnx'"
             )
-        versions = [v for v in _snapshots() if not match[1] or v <= (int(match[1]), int(match[2]))]
-        if not versions:
-            raise ValueError(f"{runtime} is too old: the oldest known is {_dotted(_snapshots()[0])}")
-        return Target(opset, versions[-1])
+        named = match["version"] or installed_onnxruntime()
+        version = tuple(map(int, named.split(".")[:2])) if named else _snapshots()[-1]
+        if version < _snapshots()[0]:
+            raise ValueError(f"onnxruntime {named} is too old: the oldest known is {_dotted(_snapshots()[0])}")
+        return Target(opset, version, bool(match["cuda"]))
 
     def __str__(self) -> str:
         runtime = f"onnxruntime {_dotted(self.onnxruntime)}" if self.onnxruntime else "ONNX"
         return f"{runtime} at opset {self.opset}"
 
+    def predates(self, version: tuple[int, int]) -> bool:
+        """Whether it is an ONNX Runtime from before this version."""
+        return self.onnxruntime is not None and self.onnxruntime < version
+
     def signature(self, op: str) -> Signature:
         return _signature(op, self.opset, self.onnxruntime)
+
+
+@functools.cache
+def installed_onnxruntime() -> str | None:
+    """Its version, found without importing it. Each provider's build is a distribution of its own."""
+    builds = (build for suffix in _BUILDS for build in importlib.metadata.distributions(name=f"onnxruntime{suffix}"))
+    return next((build.version for build in builds), None)
 
 
 @functools.cache
@@ -107,5 +122,7 @@ def _snapshots() -> list[tuple[int, ...]]:
 
 @functools.cache
 def _kernel_table(version: tuple[int, ...]) -> dict[str, Any]:
-    table: dict[str, Any] = json.loads((_KERNELS / f"onnxruntime-{_dotted(version)}.json").read_text())["kernels"]
+    """The newest that is no newer than `version`."""
+    snapshot = max(known for known in _snapshots() if known <= version)
+    table: dict[str, Any] = json.loads((_KERNELS / f"onnxruntime-{_dotted(snapshot)}.json").read_text())["kernels"]
     return table

@@ -55,9 +55,16 @@ CASES = [
         dtypes=[torch.float16], reason=_HALF_QUOTIENT
     ),
     OpCase("floor_divide", rounding.floor_divide).judged_in_float64(dtypes=[torch.float16], reason=_HALF_QUOTIENT),
-    OpCase("fmod", rounding.fmod),
-    OpCase("remainder", rounding.remainder),
-    OpCase("__rmod__", rounding.remainder),
+    *(
+        OpCase(name, lowering).judged_in_float64(
+            dtypes=[torch.bfloat16], reason="PyTorch's vector kernel gives NaN where the quotient would overflow"
+        )
+        for name, lowering in (
+            ("fmod", rounding.fmod),
+            ("remainder", rounding.remainder),
+            ("__rmod__", rounding.remainder),
+        )
+    ),
     OpCase("gcd", divisors.gcd),
     OpCase("lcm", divisors.lcm),
     OpCase("sign", signs.sign),

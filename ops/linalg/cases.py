@@ -5,12 +5,25 @@ from typing import Any
 
 import torch
 
-from atenforge.conformance import OpCase
+from atenforge.conformance import OpCase, torch_version
 from atenforge.ops import HALVES, aten
-from atenforge.ops.linalg import cholesky, ldl, least_squares, lu, norms, powers, qr, samples, systems, triangular
+from atenforge.ops.linalg import (
+    cholesky,
+    ldl,
+    least_squares,
+    lu,
+    norms,
+    powers,
+    qr,
+    roots,
+    samples,
+    systems,
+    triangular,
+)
 from atenforge.ops.linalg.samples import dominant, redrawn, refactored
 from atenforge.ops.linalg.spectral_cases import DTYPES
 
+_OLD, _NEW = torch_version < "2.14", torch_version >= "2.14"
 _RESIDUALS = "whether the matrices are tall decides the rank of a batch's residuals"
 
 
@@ -24,9 +37,9 @@ def exact(name: str, *lowerings: Callable[..., Any], **options: Any) -> OpCase:
     )
 
 
-def other(name: str, op: Callable[..., Any], *lowerings: Callable[..., Any]) -> OpCase:
+def other(name: str, op: Callable[..., Any], *lowerings: Callable[..., Any], **options: Any) -> OpCase:
     """An overload or an argument that no OpInfo reaches, of an algorithm that they do."""
-    return exact(name, *lowerings, samples=samples.squares, op=op, resize=redrawn)
+    return exact(name, *lowerings, samples=samples.squares, op=op, resize=redrawn, **options)
 
 
 CASES = [
@@ -65,7 +78,7 @@ CASES = [
     exact("logdet", systems.logdet, resize=redrawn),
     exact("linalg.cholesky", cholesky.cholesky, resize=dominant()),
     exact("linalg.cholesky_ex", cholesky.cholesky_ex, resize=dominant()),
-    exact("cholesky", cholesky.cholesky, resize=dominant()),
+    exact("cholesky", cholesky.cholesky, resize=dominant(), enabled_if=_OLD),
     exact("cholesky.hard", samples=samples.positive_definite, op=torch.linalg.cholesky, resize=dominant()),
     exact("cholesky_solve", cholesky.cholesky_solve, resize=dominant(1)),
     exact("cholesky_inverse", cholesky.cholesky_inverse, resize=dominant()),
@@ -81,8 +94,8 @@ CASES = [
     ),
     exact("linalg.qr", qr.linalg_qr, resize=redrawn),
     other("linalg.qr.r", lambda a: torch.linalg.qr(a, "r")),
-    exact("qr", qr.qr, resize=redrawn),
-    other("qr.complete", lambda a: torch.qr(a[..., 1:], some=False)),
+    exact("qr", qr.qr, resize=redrawn, enabled_if=_OLD),
+    other("qr.complete", lambda a: torch.qr(a[..., 1:], some=False), enabled_if=_OLD),
     exact("geqrf", qr.geqrf, resize=redrawn),
     exact("linalg.householder_product", qr.householder_product),
     other("orgqr", lambda a: torch.orgqr(*torch.geqrf(a))),
@@ -109,6 +122,8 @@ CASES = [
     other("matrix_power", lambda a: torch.matrix_power(a, -5)),
     exact("matrix_exp", powers.matrix_exp),
     exact("matrix_exp.hard", samples=samples.exponents, op=torch.linalg.matrix_exp, resize=redrawn),
+    exact("linalg.matrix_sqrth", roots.hermitian_root, resize=dominant(), enabled_if=_NEW),
+    exact("linalg.polar", roots.polar, resize=redrawn, enabled_if=_NEW),
     exact("linalg.vander", powers.linalg_vander),
     exact("vander", powers.vander, samples=samples.vandermonde, op=torch.vander, dtypes=[*DTYPES, torch.int32]),
 ]

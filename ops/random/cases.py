@@ -92,7 +92,6 @@ CASES = [
         samples.integer_range,
         samples.tensor_bounds,
         _REAL,
-        enabled_if=_NEW,
     ),
     large("random", aten.random, discrete.random, samples.not_negative, like((), (1, None)), (*_REAL, torch.bool)),
     large("random.bounded", aten.random, discrete.random, samples.integer_range, like((5,), (3, 8)), _REAL),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from atenforge.conformance import OpCase, Sample
+from atenforge.conformance import OpCase, Sample, onnxruntime_version, sample
 from atenforge.ops import aten
 from atenforge.ops.shape import diagonals, grids, joining, rearranging, samples, splitting
 
@@ -84,6 +84,9 @@ CASES = [
         dtypes=_ONE_DTYPE,
     ),
     OpCase("tril", diagonals.tril),
+    OpCase(
+        "tril.plain", samples=lambda make: [sample(make(3, 4))], op=torch.tril, dtypes=[torch.int32], plain=True
+    ).xfail(reason="no int32 Trilu kernel", stage="load", mode="plain", enabled_if=onnxruntime_version < "1.29"),
     OpCase("triu", diagonals.triu),
     OpCase("diagonal", diagonals.diagonal),
     OpCase("diagonal_copy", diagonals.diagonal),

@@ -25,7 +25,9 @@ def main() -> None:
     chosen = [(family, s) for family in _FAMILIES for case in cases_of(family) for s in subjects(case)]
     with Session(exhaustive=True, modes=["static"]) as session:
         start = time.perf_counter()
-        results = (r for family, s in chosen if torch.float32 in s.dtypes for r in session.run(family, s, torch.float32))
+        results = (
+            r for family, s in chosen if torch.float32 in s.dtypes for r in session.run(family, s, torch.float32)
+        )
         count = sum(result.row.outcome != "inapplicable" for result in results)
         seconds = time.perf_counter() - start
     print(f"{count} samples in {seconds:.1f} s: {count / seconds:.0f} a second")

@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch.nn import functional
 
-from atenforge.conformance import OpCase
+from atenforge.conformance import OpCase, torch_version
 from atenforge.ops import FLOATS, HALVES, aten
 from atenforge.ops.nn.attention import cuda_samples, dot_product, kernels, layers, samples
 
@@ -67,6 +67,14 @@ CASES = [
         dtypes=FLOATS,
         resize=samples.whole_groups,
     ).judged_in_float64(reason=_ROUNDED_WEIGHTS),
+    OpCase(
+        "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu",
+        kernels.flash_for_cpu,
+        resize=samples.whole_groups,
+        enabled_if=torch_version >= "2.16",
+    )
+    .judged_in_float64(reason=_ROUNDED_WEIGHTS)
+    .tolerance({torch.float32: (1.3e-6, 1e-5)}, of_scale=True, reason=_LARGE_SCORES),
     *(
         OpCase(
             str(op),

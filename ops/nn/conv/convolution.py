@@ -29,7 +29,13 @@ def conv(
         windows = [dataclasses.replace(w, before=(w.extent - 1) // 2, after=w.extent // 2) for w in windows]
     if any(isinstance(width, Sym) for w in windows for width in (w.before, w.after)):
         x, windows = pad_ahead(g, x, windows)
-    y = _apply(g, "Conv", x, weight, bias, windows, groups, [weight.shape[0], *counts(x, windows)])
+    shape = [weight.shape[0], *counts(x, windows)]
+    # Without channels, an older ONNX Runtime never returns.
+    (y,) = g.cond(
+        weight.shape[1] > 0 if g.target.predates((1, 32)) else True,
+        lambda: [_apply(g, "Conv", x, weight, bias, windows, groups, shape)],
+        lambda: [g.full([x.shape[0], *shape], 0, x.dtype)],
+    )
     # In PyTorch, no channels in means no channels out.
     return g.narrow(y, 1, 0, y.shape[1] * g.sizes.min(weight.shape[1], 1))
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from atenforge.conformance import OpCase
+from atenforge.conformance import OpCase, reference_device, sample, torch_version
 from atenforge.ops import FLOATS, HALVES, aten
 from atenforge.ops.nn.norm import batch, layer, samples, weight
 
@@ -14,11 +14,18 @@ _TRACED_DTYPE: dict[str, Any] = {
     "stage": "convert",
     "mode": "export",
 }
+_SAVED_ON_CUDA: dict[str, Any] = {
+    "reason": "in eval mode CUDA returns the statistics, where the CPU and the file return empty tensors",
+    "stage": "mismatch",
+    "enabled_if": reference_device == "cuda",
+}
 
 _STANDARDIZING = [
     OpCase("nn.functional.batch_norm", batch.batch_norm),
-    OpCase("native_batch_norm", batch.native_batch_norm),
-    OpCase("_native_batch_norm_legit", batch.native_batch_norm),
+    *(
+        OpCase(name, batch.native_batch_norm).xfail(matcher=lambda given: given.args[-3] is False, **_SAVED_ON_CUDA)
+        for name in ("native_batch_norm", "_native_batch_norm_legit")
+    ),
     OpCase("_batch_norm_with_update", batch.batch_norm_with_update),
     *(
         OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS).xfail(
@@ -49,7 +56,14 @@ _STANDARDIZING = [
     OpCase("nn.functional.layer_norm", layer.layer_norm),
     OpCase("native_layer_norm", layer.native_layer_norm),
     OpCase("nn.functional.group_norm", layer.group_norm),
-    OpCase("native_group_norm", layer.native_group_norm),
+    OpCase("native_group_norm", layer.native_group_norm, enabled_if=torch_version >= "2.13"),
+    OpCase(
+        "native_group_norm.images",
+        layer.native_group_norm,
+        samples=lambda make: [sample(make(2, 6, 3, 4), make(6), make(6), 2, 6, 12, 3, 1e-5)],
+        op=aten.native_group_norm.default,
+        dtypes=FLOATS,
+    ),
     OpCase("norms.mixed_precision", samples=samples.mixed_precision, op=samples.every_norm, dtypes=HALVES),
     OpCase(
         "norms.off_centre", samples=samples.off_centre, op=samples.every_norm, dtypes=[torch.float32, torch.float64]

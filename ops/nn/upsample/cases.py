@@ -26,6 +26,7 @@ def _overload_case(name: str, overload: str) -> OpCase:
         op=op,
         dtypes=(torch.float32, torch.float64, *[torch.uint8] * (rank == 2 or not filtered)),
         resize=samples.wider_than_one if filtered and rank == 2 else None,
+        comparison=samples.zero_beyond_the_input if name.endswith("_aa") else None,
         enabled_if=torch_version >= "2.13" if "lanczos" in name else ALWAYS,
     )
 
@@ -36,9 +37,9 @@ CASES = [
     .tolerance({torch.float32: (1.3e-6, 2e-6)}, of_scale=True, variant="bicubic", reason=_POSITIONS),
     OpCase("nn.functional.upsample_bilinear").judged_in_float64(reason=_HALVES),
     OpCase("nn.functional.upsample_nearest"),
-    OpCase("_upsample_bilinear2d_aa", resize=samples.wider_than_one).tolerance(
-        {torch.float32: (1.3e-6, 4e-6)}, of_scale=True, reason=_POSITIONS
-    ),
+    OpCase(
+        "_upsample_bilinear2d_aa", resize=samples.wider_than_one, comparison=samples.zero_beyond_the_input
+    ).tolerance({torch.float32: (1.3e-6, 4e-6)}, of_scale=True, reason=_POSITIONS),
     *(
         _overload_case(name, overload)
         for name in (*interpolate.NEAREST, *interpolate.FILTERED)
@@ -46,7 +47,13 @@ CASES = [
     ),
     OpCase("nn.functional.grid_sample", grids.grid_sample).judged_in_float64(reason=_HALVES),
     OpCase("grid_sampler_2d", grids.grid_sample).judged_in_float64(reason=_HALVES),
-    OpCase("grid_sampler_3d", grids.grid_sample).judged_in_float64(reason=_HALVES),
+    OpCase("grid_sampler_3d", grids.grid_sample)
+    .judged_in_float64(reason=_HALVES)
+    .skip(
+        device="reference",
+        matcher=lambda given: given.input.shape[1] * given.args[0].numel() > 10_000,
+        reason="the evaluator loops over the points in Python, for up to an hour a sample",
+    ),
     OpCase("grid_sampler", samples=samples.far_points, op=aten.grid_sampler.default, dtypes=FLOATS).judged_in_float64(
         reason=_HALVES
     ),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import torch
 
-from atenforge.conformance import Make, Sample, sample
+from atenforge.conformance import Make, Results, Sample, sample
 
 _SIZES = (5, 7, 6)
 
@@ -39,6 +39,13 @@ def wider_than_one(call: Sample) -> Sample | None:
     """PyTorch's separable kernels repeat the first row of a result that is one pixel wide; ours don't."""
     scales = call.argument(2, "scale_factors")
     return None if isinstance(scales, list | tuple) and call.input.shape[-1] * scales[-1] < 2 else call
+
+
+def zero_beyond_the_input(results: Results) -> None:
+    """Where the scales put a pixel beyond the input, PyTorch's antialiasing kernels multiply by 0 whatever lies in
+    memory there. That is 0, or NaN if the memory happens to hold one. The samples themselves are finite."""
+    (actual,), (expected,) = results.actual, results.expected
+    results.assert_close(actual, expected.nan_to_num(0))
 
 
 def far_points(make: Make) -> Iterator[Sample]:

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from atenforge.cli.files import replacing
 from atenforge.cli.terminal import verdict
+from atenforge.conformance.devices import DEVICES, loader_for
 from atenforge.conformance.reports.summary import counted, headline
 from atenforge.conformance.results_file import FILE_NAME, ResultsError
-from atenforge.conformance.devices import DEVICES, loader_for
 
 if TYPE_CHECKING:
     from atenforge.conformance.session import Result, Session
@@ -33,7 +33,9 @@ def add_parser(commands: Any) -> None:
     devices = f"what runs the models: {', '.join(DEVICES)}, or a provider's full name (default: cpu)"
     parser.add_argument("--device", type=_device, default="cpu", help=devices)
     parser.add_argument("--reference", choices=("cpu", "cuda"), default="cpu", help="where PyTorch gives its answers")
-    parser.add_argument("--expectations", type=Path, metavar="FILE", help="a TOML file of the failures that you know of")
+    parser.add_argument(
+        "--expectations", type=Path, metavar="FILE", help="a TOML file of the failures that you know of"
+    )
     parser.add_argument("--opset", type=int, choices=range(18, 24), default=20)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-o", "--output", type=Path, default=Path(FILE_NAME), help="(default: %(default)s)")
