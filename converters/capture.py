@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import inspect
 import types
 import zipfile
@@ -14,8 +15,15 @@ import torch
 from torch.export import Dim, ExportedProgram
 
 from atenforge.converters.errors import CaptureError, ExportError, first_line
-from atenforge.converters.torch_internals import pytree, traced_as
+from atenforge.converters.torch_internals import pytree, shaped_like_their_input, traced_as
 from atenforge.ops import aten
+
+# torch finds the shape of each of these by tracing a decomposition of up to a dozen ops.
+_ACTIVATIONS = [
+    getattr(aten, name + suffix).default
+    for name in ("relu", "leaky_relu", "hardtanh", "hardsigmoid", "hardswish", "silu", "gelu")
+    for suffix in ("", "_")
+]
 
 
 class _Function(torch.nn.Module):
@@ -66,6 +74,11 @@ def capture(
         with contextlib.ExitStack() as patches:
             for op in (aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input):
                 patches.enter_context(traced_as(op, _recurrent_results))
+            patches.enter_context(shaped_like_their_input(_ACTIVATIONS))
+            # Tracing makes little garbage, but enough objects to set off walks over the whole heap.
+            if gc.isenabled():
+                gc.disable()
+                patches.callback(gc.enable)
             return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False)
     except Exception as error:
         raise CaptureError(f"torch.export can't run the model on the example inputs: {_cause(error)}") from error

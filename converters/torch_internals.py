@@ -12,6 +12,7 @@ import sympy
 import torch
 from torch._decomp import decomposition_table
 from torch._ops import HigherOrderOperator, OpOverload
+from torch._subclasses.fake_impls import get_fast_op_impls
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv
 from torch.utils import _pytree as pytree
@@ -95,6 +96,24 @@ def traced_as(op: OpOverload, stand_in: Callable[..., Any]) -> Iterator[None]:
         op.py_kernels.clear()
         op.py_kernels.update(original)
         op._dispatch_cache.clear()
+
+
+@contextlib.contextmanager
+def shaped_like_their_input(ops: Sequence[OpOverload]) -> Iterator[None]:
+    """While tracing with symbolic sizes, these ops' fake results come straight from their first argument."""
+
+    def result(in_place: bool, mode: FakeTensorMode, x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        with mode:
+            return x if in_place else torch.empty_like(x)
+
+    shortcuts = get_fast_op_impls()
+    added = {op: functools.partial(result, schema(op).is_mutable) for op in ops if op not in shortcuts}
+    shortcuts.update(added)
+    try:
+        yield
+    finally:
+        for op in added:
+            del shortcuts[op]
 
 
 def run_eagerly(op: OpOverload, args: Any, kwargs: Any) -> Any:

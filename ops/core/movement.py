@@ -66,6 +66,8 @@ class Movement(Values):
         order = [axis(dim, x.rank) for dim in order]
         if order == sorted(order):
             return x
+        if x.is_empty:  # ONNX Runtime 1.20 crashes when it moves a Transpose onto an empty constant.
+            return self.reshape(x, [x.shape[i] for i in order])
         if x.node and x.node.op == "Transpose" and (source := x.node.inputs[0]) is not None:
             return self.permute(source, [x.node.attributes["perm"][i] for i in order])
         return self.op.Transpose(x, perm=order, out=Like(x.dtype, [x.shape[i] for i in order]))

@@ -185,8 +185,9 @@ def refactored(position: int, factor: Callable[..., tuple[torch.Tensor, ...]]) -
 
     def mend(resized: Sample) -> Sample | None:
         tensors = resized.tensors
+        options = {name: value for name, value in resized.kwargs.items() if name == "hermitian"}
         try:
-            factors = factor(redrawn(Sample(tensors[position])).input)
+            factors = factor(redrawn(Sample(tensors[position])).input, **options)
         except RuntimeError:
             return None
         if factors[1].shape != tensors[position + 1].shape:
