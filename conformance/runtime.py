@@ -23,6 +23,8 @@ from atenforge.converters.session import to_raw
 from atenforge.ops.core.dtypes import TORCH_TYPES
 
 _PROBE = '<ir_version: 8, opset_import: ["" : 18]> probe (float[1, 2, 4, 4] x) => (float[1, 2, 4, 4] y) { y = Relu(x) }'
+# Otherwise glibc gives each large tensor's memory back, and the next one waits for fresh pages.
+_WARM_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
 class DeviceError(ExportError):
@@ -94,5 +96,5 @@ class Runtime:
         ours, theirs = multiprocessing.Pipe()
         with theirs:
             command = [sys.executable, "-m", worker.__name__, str(theirs.fileno()), self.device]
-            variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
+            variables = _WARM_HEAP | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
             return subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, env=variables), ours

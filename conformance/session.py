@@ -89,6 +89,7 @@ class Session:
         return next(filter(None, (file.expectation(test, mode, number) for file in self._files[family])), None)
 
     def row(self, family: str, op: str, dtype: torch.dtype, mode: Mode, number: int, outcome: Outcome) -> Row:
+        conditions: dict[str, Any] = self._conditions() | {"torch": self.environment.torch}
         return Row(
             family=family,
             op=op,
@@ -100,7 +101,7 @@ class Session:
             stage=outcome.stage,
             error=outcome.largest_error,
             message=outcome.message,
-            **self._conditions() | {"torch": self.environment.torch},
+            **conditions,
         )
 
     def _run_sample(

@@ -7,14 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import onnx
-import onnx_ir as ir
 import torch
 from torch import fx
 
 from atenforge.conformance.runtime import StageError
 from atenforge.conformance.samples import Sample
 from atenforge.converters.api import export
-from atenforge.converters.assembly import assemble
+from atenforge.converters.assembly import serialize
 from atenforge.converters.boundary import finish
 from atenforge.converters.errors import CaptureError, first_line
 from atenforge.converters.fx_graph import Walker
@@ -101,8 +100,7 @@ def convert(
     outputs = finish(walker.interpreter, walker.run(recording.graph, inputs))
     declared = [[size if isinstance(size, int) else None for size in x.shape] for x in outputs]
     runtime_sizes = [size for x in outputs for size in x.shape if not isinstance(size, int)]
-    model = assemble(g, outputs + [g.vector(runtime_sizes)] * bool(runtime_sizes))
-    return ir.to_proto(model).SerializeToString(), declared
+    return serialize(g, outputs + [g.vector(runtime_sizes)] * bool(runtime_sizes)), declared
 
 
 def static_trial(recording: Recording, target: Target, *, legalized: bool = True) -> Trial:

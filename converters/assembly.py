@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
+import onnx
 import onnx_ir as ir
+import torch
 from onnx_ir.tensor_adapters import TorchTensor
 
 import atenforge
@@ -21,14 +24,21 @@ ORIGIN_KEYS = ("atenforge.op", "atenforge.module", "atenforge.source")
 
 
 def assemble(g: Builder, outputs: Sequence[Tensor], output_names: Sequence[str] = ()) -> ir.Model:
-    if len(output_names) > len(outputs):
-        raise ExportError(f"got {len(output_names)} output names, but the model has {len(outputs)} outputs")
-    if not outputs:
-        raise ExportError("the model returns no tensor")
-    g.origin = Origin()
-    g.main.outputs = [g.pack(x) if x.is_complex else x for x in outputs]
-    graph = _Assembler(g, output_names).main_graph()
-    return ir.Model(graph, ir_version=_IR_VERSION, producer_name="atenforge", producer_version=atenforge.__version__)
+    """The model shares its weights' memory until the file is written."""
+    proto, weights = _Assembler(g, outputs, output_names).model()
+    model = ir.serde.deserialize_model(proto)
+    for name, weight in weights.items():
+        model.graph.initializers[name].const_value = TorchTensor(weight, name)
+    return model
+
+
+def serialize(g: Builder, outputs: Sequence[Tensor]) -> bytes:
+    """What `assemble` would save, in a fraction of the time, for a model whose weights are small."""
+    proto, weights = _Assembler(g, outputs, ()).model()
+    for initializer in proto.graph.initializer:
+        weight = weights[initializer.name].contiguous()
+        initializer.raw_data = ctypes.string_at(weight.data_ptr(), weight.nbytes)
+    return proto.SerializeToString()
 
 
 def live_values(g: Builder, outputs: Sequence[Tensor]) -> set[Tensor]:
@@ -48,32 +58,52 @@ def _mark(graph: Graph, live: set[Tensor]) -> None:
 
 
 class _Assembler:
-    def __init__(self, g: Builder, output_names: Sequence[str]) -> None:
+    def __init__(self, g: Builder, outputs: Sequence[Tensor], output_names: Sequence[str]) -> None:
+        if len(output_names) > len(outputs):
+            raise ExportError(f"got {len(output_names)} output names, but the model has {len(outputs)} outputs")
+        if not outputs:
+            raise ExportError("the model returns no tensor")
+        g.origin = Origin()
+        g.main.outputs = [g.pack(x) if x.is_complex else x for x in outputs]
         self._g = g
         self._live: set[Tensor] = set()
-        self._values: dict[Tensor, ir.Value] = {}
-        self._initializers: list[ir.Value] = []
+        self._names: dict[Tensor, str] = {}
+        self._weights: dict[str, torch.Tensor] = {}
         self._counter = itertools.count()
-        self._dim_names: dict[Sym, ir.SymbolicDim] = {}
+        self._dim_names: dict[Sym, str] = {}
+        self._types: dict[tuple[object, ...], onnx.TypeProto] = {}
         self._taken = {*output_names, *(x.name for x in g.main.inputs)}
-        count = len(g.main.outputs)
-        defaults = ["output"] if count == 1 else [f"output_{i}" for i in range(count)]
+        defaults = ["output"] if len(outputs) == 1 else [f"output_{i}" for i in range(len(outputs))]
         self._output_names = [*output_names, *map(self._unique, defaults[len(output_names) :])]
 
-    def main_graph(self) -> ir.Graph:
+    def model(self) -> tuple[onnx.ModelProto, dict[str, torch.Tensor]]:
+        """Its initializers have no data: that is beside it, by their names."""
+        model = onnx.ModelProto(ir_version=_IR_VERSION, producer_name="atenforge")
+        model.producer_version = atenforge.__version__
+        model.opset_import.add(domain="", version=self._g.opset)
         _mark(self._g.main, self._live)
-        graph = self._graph(self._g.main, "main")
-        for value, name in zip(graph.outputs, self._output_names, strict=True):
-            value.name = name
-        for value in self._initializers:
-            graph.register_initializer(value)
-        graph.opset_imports[""] = self._g.opset
-        return graph
+        self._write_graph(model.graph, self._g.main, "main", self._output_names)
+        for name, weight in self._weights.items():
+            model.graph.initializer.add(name=name, data_type=ONNX_TYPES[weight.dtype], dims=weight.shape)
+        return model, self._weights
 
-    def _graph(self, graph: Graph, name: str) -> ir.Graph:
-        inputs = [self._define(x, x.name or self._unique(f"state_{next(self._counter)}")) for x in graph.inputs]
+    def _write_graph(self, proto: onnx.GraphProto, graph: Graph, name: str, output_names: Sequence[str] = ()) -> None:
+        proto.name = name
+        for x in graph.inputs:
+            self._names[x] = x.name or self._unique(f"state_{next(self._counter)}")
+            proto.input.add(name=self._names[x], type=self._type(x))
         nodes = [node for node in graph.nodes if not self._live.isdisjoint(node.outputs)]
-        # An output must be made by a node of this graph, and be no other output.
+        outputs = dict(itertools.zip_longest(self._own_outputs(graph, nodes), output_names))
+        for node in nodes:
+            self._write_node(proto, node, outputs)
+        for x in outputs:
+            proto.output.add(name=self._names[x], type=self._type(x))
+        if graph.parent:
+            for x in itertools.chain(graph.inputs, *(node.outputs for node in nodes)):
+                del self._names[x]
+
+    def _own_outputs(self, graph: Graph, nodes: list[Node]) -> list[Tensor]:
+        """An output must be made by a node of its graph, and be no other output. Adds the nodes that this takes."""
         unclaimed = {x for node in nodes for x in node.outputs}
         outputs = []
         for x in graph.outputs:
@@ -84,42 +114,51 @@ class _Assembler:
                 nodes[-1].outputs = [output]
             unclaimed.discard(x)
             outputs.append(output)
-        converted = [self._node(node) for node in nodes]
-        result = ir.Graph(inputs, [self._values[x] for x in outputs], nodes=converted, name=name)
-        if graph.parent:
-            for x in itertools.chain(graph.inputs, *(node.outputs for node in nodes)):
-                del self._values[x]
-        return result
+        return outputs
 
-    def _node(self, node: Node) -> ir.Node:
+    def _write_node(self, graph: onnx.GraphProto, node: Node, graph_outputs: dict[Tensor, str | None]) -> None:
         name = self._unique(f"{node.label or node.op}_{next(self._counter)}")
-        inputs = [None if x is None else self._use(x) for x in node.inputs]
-        attributes = [self._attribute(name, key, value) for key, value in node.attributes.items()]
-        outputs = [self._define(x, self._unique(f"{name}_{i}") if i else name) for i, x in enumerate(node.outputs)]
-        metadata = {key: text for key, text in zip(ORIGIN_KEYS, node.origin, strict=True) if text}
-        return ir.Node("", node.op, inputs, attributes, outputs=outputs, name=name, metadata_props=metadata)
+        proto = graph.node.add(
+            op_type=node.op, name=name, input=["" if x is None else self._use(x) for x in node.inputs]
+        )
+        for key, value in node.attributes.items():
+            self._write_attribute(proto, key, value)
+        for position, x in enumerate(node.outputs):
+            self._names[x] = graph_outputs.get(x) or (self._unique(f"{name}_{position}") if position else name)
+            proto.output.append(self._names[x])
+            if x not in graph_outputs:
+                graph.value_info.add(name=self._names[x], type=self._type(x))
+        for key, text in zip(ORIGIN_KEYS, node.origin, strict=True):
+            if text:
+                proto.metadata_props.add(key=key, value=text)
 
-    def _attribute(self, node_name: str, key: str, value: Any) -> ir.Attr:
+    def _write_attribute(self, node: onnx.NodeProto, key: str, value: Any) -> None:
         if isinstance(value, Graph):
-            return ir.AttrGraph(key, self._graph(value, f"{node_name}_{key}"))
-        return ir.AttrInt64s(key, []) if value == [] else ir.convenience.convert_attribute(key, value)
+            self._write_graph(
+                node.attribute.add(name=key, type=onnx.AttributeProto.GRAPH).g, value, f"{node.name}_{key}"
+            )
+        elif isinstance(value, int):
+            node.attribute.add(name=key, type=onnx.AttributeProto.INT, i=value)
+        elif isinstance(value, list) and all(isinstance(item, int) for item in value):
+            node.attribute.add(name=key, type=onnx.AttributeProto.INTS, ints=value)
+        else:
+            node.attribute.append(onnx.helper.make_attribute(key, value))
 
-    def _use(self, x: Tensor) -> ir.Value:
-        if x not in self._values:
+    def _use(self, x: Tensor) -> str:
+        if x not in self._names:
             if x.constant is None:
                 raise RuntimeError(f"{x} is used outside the branch or loop that computes it")
-            name = self._unique(x.name or f"constant_{next(self._counter)}")
-            value = self._define(x, name)
-            value.const_value = TorchTensor(x.constant, name)  # Shares the memory until the file is written.
-            self._initializers.append(value)
-        return self._values[x]
+            name = self._names[x] = self._unique(x.name or f"constant_{next(self._counter)}")
+            self._weights[name] = x.constant
+        return self._names[x]
 
-    def _define(self, x: Tensor, name: str) -> ir.Value:
-        tensor_type = ir.TensorType(ir.DataType(ONNX_TYPES[x.dtype]))
-        value = self._values[x] = ir.Value(name=name, type=tensor_type, shape=ir.Shape([*map(self._dim, x.shape)]))
-        return value
+    def _type(self, x: Tensor) -> onnx.TypeProto:
+        shape = [*map(self._dim, x.shape)]
+        if (key := (x.dtype, *shape)) not in self._types:
+            self._types[key] = onnx.helper.make_tensor_type_proto(ONNX_TYPES[x.dtype], shape)
+        return self._types[key]
 
-    def _dim(self, size: Dim) -> int | ir.SymbolicDim:
+    def _dim(self, size: Dim) -> int | str:
         if isinstance(size, int):
             return size
         if size not in self._dim_names:
@@ -127,7 +166,7 @@ class _Assembler:
             name = atom.label if atom and atom.kind == "input" else f"size_{len(self._dim_names)}"
             while name in self._g.sizes.named and self._g.sizes.named[name] is not size:
                 name += "_"
-            self._dim_names[size] = ir.SymbolicDim(name)
+            self._dim_names[size] = name
         return self._dim_names[size]
 
     def _unique(self, name: str) -> str:

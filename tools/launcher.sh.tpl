@@ -19,6 +19,8 @@ export PYTHONNOUSERSITE=1 PYTHONSAFEPATH=1 PYTHONDONTWRITEBYTECODE=1 ORT_DISABLE
 if [[ -n ${TEST_TARGET:-} ]]; then
   # Bazel runs tests side by side.
   export OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 HOME=$TEST_TMPDIR
+  # Large samples reuse memory, and don't wait for fresh pages.
+  export MALLOC_MMAP_THRESHOLD_=$((1 << 25)) MALLOC_TRIM_THRESHOLD_=$((1 << 30))
 else
   cd "${BUILD_WORKING_DIRECTORY:-.}"
 fi

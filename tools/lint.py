@@ -1,4 +1,4 @@
-"""Runs ruff on all Python, mypy on the source, and buildifier on the build files. `--fix` mends what it can."""
+"""Runs ruff on all Python, mypy on the source, buildifier and actionlint. `--fix` mends what it can."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ def main() -> int:
         [*mypy, "--package", "atenforge"],
         [*mypy, "--explicit-package-bases", *(path for path in scripts if not path.endswith("_test.py"))],
         ["buildifier", *(["-lint=fix"] if fix else ["-mode=check", "-lint=warn"]), "-r", "."],
+        ["actionlint", *map(str, Path(".github/workflows").glob("*.yml"))],
     ]
     # The first entry is this tool's own runfiles, which would pass for the package.
     environment = os.environ | {"PYTHONPATH": os.environ.get("PYTHONPATH", "").partition(os.pathsep)[2]}

@@ -9,6 +9,7 @@ import torch
 import atenforge
 from atenforge.conformance.devices import ort
 from atenforge.conformance.runtime import DeviceError, Runtime
+from atenforge.conformance.session import Session
 
 X = torch.tensor([[-1.0, 2.0]] * 2)
 
@@ -19,6 +20,12 @@ def test_an_absent_device_fails_at_once(device, provider):
         pytest.skip("this build of onnxruntime may have the device")
     with pytest.raises(DeviceError, match=f"the device {device} is not available: .* no {provider}ExecutionProvider"):
         Runtime(device).require_device()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_an_absent_reference_device_fails_at_once():
+    with pytest.raises(DeviceError, match="the reference device cuda is not available"), Session(reference="cuda"):
+        pass
 
 
 def test_the_reference_evaluator_runs_a_model():

@@ -15,8 +15,19 @@ from atenforge.conformance.devices.raw import RawTensor, Run
 
 # By ONNX's element types.
 _TYPE_NAMES = {
-    1: "f32", 10: "f16", 11: "f64", 16: "bf16", 9: "boolean",
-    2: "u8", 3: "i8", 4: "u16", 5: "i16", 6: "i32", 7: "i64", 12: "u32", 13: "u64",
+    1: "f32",
+    10: "f16",
+    11: "f64",
+    16: "bf16",
+    9: "boolean",
+    2: "u8",
+    3: "i8",
+    4: "u16",
+    5: "i16",
+    6: "i32",
+    7: "i64",
+    12: "u32",
+    13: "u64",
 }
 # Left alone, it computes float32 in bfloat16 on processors that have that.
 _CONFIG = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}

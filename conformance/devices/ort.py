@@ -26,6 +26,7 @@ def load(providers: Sequence[str], model: bytes) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
+    options.enable_cpu_mem_arena = False  # A new arena for each model would cost more than it saves.
     # A shape that a lowering declares wrongly must fail here, and not be quietly corrected.
     options.add_session_config_entry("session.strict_shape_type_inference", "1")
     if providers[0] != _CPU:

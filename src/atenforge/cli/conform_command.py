@@ -7,7 +7,7 @@ import functools
 import logging
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -89,7 +89,7 @@ def run(options: argparse.Namespace) -> int:
     return int(bool(failures))
 
 
-def _chosen_tests(session: Session, options: argparse.Namespace) -> list[Callable[[], Iterable[Result]]]:
+def _chosen_tests(session: Session, options: argparse.Namespace) -> Sequence[Callable[[], Iterable[Result]]]:
     from atenforge.conformance.families import installed_families
     from atenforge.conformance.random_shapes import search
     from atenforge.conformance.subjects import subjects

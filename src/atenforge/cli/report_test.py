@@ -104,6 +104,33 @@ def test_conform_writes_results_that_report_reads(capsys):
     assert main(["conform", "--only", "no such op"]) == 1
 
 
+def test_conform_holds_a_run_to_the_user_s_expectations(capsys):
+    command = ["conform", "--only", "^t-bool$", "--expectations", "known.toml"]
+    Path("known.toml").write_text('version = 1\n[[xfail]]\nreason = "old"\nstage = "run"\ntests = ["t-bool static 0"]')
+    assert main(command) == 1
+    assert "expected to fail at run (old), but it passed" in capsys.readouterr().out
+    kept = Path("results.jsonl").read_text()
+    Path("known.toml").write_text('version = 1\n[[skip]]\nreason = "typo"\ntests = ["t-boolean"]')
+    assert main(command) == 1
+    assert "no op and dtype is called 't-boolean'" in capsys.readouterr().err
+    assert Path("results.jsonl").read_text() == kept
+
+
+def test_conform_runs_random_shapes_on_a_provider_by_its_name(capsys):
+    assert (
+        main(["conform", "--random-shapes=2", "--only=relu-float32", "--device=CPUExecutionProvider", "--seed=7"]) == 0
+    )
+    assert "4 of 4 samples passed (100.00%). Seed 7." in capsys.readouterr().out
+    assert main(["conform", "--device", "NoSuchExecutionProvider"]) == 1
+    assert "has no NoSuchExecutionProvider" in capsys.readouterr().err
+
+
+def test_nodes_handed_back_to_the_cpu_are_reported(capsys):
+    write("results.jsonl", *({"outcome": "passed", "message": note} for note in ("on the CPU: Mod, Shape", "")))
+    assert main(["report", "results.jsonl"]) == 0
+    assert "in 1 the device handed nodes back to the CPU (Mod, Shape)" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("name", "status", "words"),
     [
