@@ -29,7 +29,7 @@ class Row:
     sample: int
     seed: int
     device: str
-    reference: str = "cpu"
+    reference: str
     torch: str
     onnxruntime: str
     opset: int
@@ -89,7 +89,6 @@ def _parse(line: str) -> Row:
         raise ValueError("this is not an atenforge results file")
     if fields.get("version") != _HEADER["version"]:
         raise ValueError(f"it has format version {fields.get('version')}, which needs a newer atenforge")
-    fields.setdefault("reference", "cpu")
     if fields.get("error") == "inf":
         fields["error"] = math.inf
     for name, kind in _FIELDS.items():

@@ -15,6 +15,7 @@ from atenforge import ExportError, Profile
 from atenforge.converters import saving
 from atenforge.converters.errors import VerificationError
 from atenforge.ops import lowers
+from atenforge.ops.core.targets import Target
 
 library = torch.library.Library("export_test", "DEF")
 for name in ("first", "second", "wrong"):
@@ -40,7 +41,7 @@ def dims(value):
     return [size if isinstance(size, int) else size.value for size in value.shape]
 
 
-@pytest.mark.parametrize("opset", range(18, 24))
+@pytest.mark.parametrize("opset", Target.parse().opsets)
 def test_the_file_is_valid_at_every_opset(tmp_path, opset):
     atenforge.export(Net(), (X,), tmp_path / "net.onnx", opset_version=opset, verify=True)
     onnx.checker.check_model(tmp_path / "net.onnx", full_check=True)
@@ -126,6 +127,7 @@ def test_verifying_finds_a_branch_that_a_profile_s_range_crosses():
         ({"args": (X, X)}, "don't fit Net.forward"),
         ({"args": (X.T,)}, "can't run the model on the example inputs"),
         ({"opset_version": 17}, "choose 18 to 23"),
+        ({"opset_version": 22, "runtime": "onnxruntime==1.20"}, "can't load opset 22: choose 18 to 21"),
         ({"runtime": "tvm"}, "unknown runtime"),
         ({"input_names": ["a", "b"]}, "2 input names"),
         ({"output_names": ["a", "b"]}, "2 output names"),

@@ -24,11 +24,10 @@ from atenforge.ops import Builder, Dim, Like, Number, Sym, Tensor, UnsupportedEr
 from atenforge.ops.core.errors import NeedsFixedSizeError
 from atenforge.ops.core.numbers import sources_of
 from atenforge.ops.core.registry import lowerings
+from atenforge.ops.core.targets import Target
 from atenforge.ops.core.tensor import Graph
 
 MAX_STEPS = 500_000
-# Protocol buffers nest at most 100 messages deep, and each subgraph takes three.
-MAX_SUBGRAPH_DEPTH = 24
 
 
 class Abandoned(Jump):
@@ -53,8 +52,8 @@ class Evaluator:
         self._steps += len(block.nodes) + 1
         if self._steps > MAX_STEPS:
             raise ExportError(f"the graph takes more than {MAX_STEPS} steps to convert, with its loops unrolled")
-        if _depth(self.g.graph) > MAX_SUBGRAPH_DEPTH:
-            raise ExportError(f"run-time branches and loops nest more than {MAX_SUBGRAPH_DEPTH} deep")
+        if _depth(self.g.graph) > (limit := max_subgraph_depth(self.g.target)):
+            raise ExportError(f"run-time branches and loops nest more than {limit} deep")
         for node in block.nodes:
             self.values.update(zip(node.outputs, self._visit(node), strict=True))
         return [self.values[value] for value in block.outputs]
@@ -175,6 +174,12 @@ class Evaluator:
             return wrap([self.g.value(Like(x.dtype, x.shape if fixed else [None] * x.ndim)) for x in examples])
         except UnsupportedError:
             return unknown
+
+
+def max_subgraph_depth(target: Target) -> int:
+    """Protocol buffers nest at most 100 messages deep, and each subgraph takes three. An older ONNX Runtime takes
+    minutes to load that many."""
+    return 12 if target.predates((1, 29)) else 24
 
 
 def _depth(graph: Graph) -> int:

@@ -5,6 +5,7 @@ import atenforge
 from atenforge import ExportError
 from atenforge.converters.errors import UnsupportedModelError
 from atenforge.converters.torchscript import evaluator, text
+from atenforge.ops.core.targets import Target
 
 CLEAN = """graph(%x.1 : Tensor,
       %y.1 : Tensor):
@@ -135,7 +136,8 @@ def test_text_past_the_limits_is_refused(make, message):
 
 def test_the_deepest_nesting_of_run_time_branches():
     x = torch.tensor(3.0)
-    assert atenforge.export(atenforge.parse_ir(nested_ifs(evaluator.MAX_SUBGRAPH_DEPTH)), x, verify=True)(x)[0] == -3
+    deepest = evaluator.max_subgraph_depth(Target.parse())
+    assert atenforge.export(atenforge.parse_ir(nested_ifs(deepest)), x, verify=True)(x)[0] == -3
     with pytest.raises(ExportError, match="run-time branches and loops nest more than"):
         atenforge.export(atenforge.parse_ir(nested_ifs(100)), x)
 

@@ -19,6 +19,7 @@ from atenforge.ops.core.errors import UnsupportedError
 
 OPSETS = range(18, 24)
 DEFAULT_OPSET = 20
+_LOADED_SINCE = {22: (1, 21), 23: (1, 23)}
 _KERNELS = Path(__file__).with_name("kernels")
 _BUILDS = ("", "-gpu", "-openvino", "-directml", "-qnn", "-rocm", "-migraphx", "-cann", "-webgpu")
 # The runtime has no kernel for these, but replaces them by their function bodies.
@@ -64,7 +65,14 @@ class Target:
         version = tuple(map(int, named.split(".")[:2])) if named else _snapshots()[-1]
         if version < _snapshots()[0]:
             raise ValueError(f"onnxruntime {named} is too old: the oldest known is {_dotted(_snapshots()[0])}")
-        return Target(opset, version, bool(match["cuda"]))
+        target = Target(opset, version, bool(match["cuda"]))
+        if opset not in target.opsets:
+            raise ValueError(f"onnxruntime {named} can't load opset {opset}: choose {OPSETS[0]} to {target.opsets[-1]}")
+        return target
+
+    @property
+    def opsets(self) -> list[int]:
+        return [opset for opset in OPSETS if not self.predates(_LOADED_SINCE.get(opset, (0, 0)))]
 
     def __str__(self) -> str:
         runtime = f"onnxruntime {_dotted(self.onnxruntime)}" if self.onnxruntime else "ONNX"

@@ -6,7 +6,6 @@ import mpmath
 import pytest
 import torch
 
-from atenforge.conformance.gates import Environment
 from atenforge.converters.assembly import assemble
 from atenforge.converters.session import Session
 from atenforge.ops import FLOATS, HALVES, INTEGERS, Builder, Tensor, aten
@@ -25,8 +24,8 @@ def _seeded():
     torch.manual_seed(0)
 
 
-def build(op, *arguments):
-    g = Builder(Target.parse(f"onnxruntime=={Environment.installed().onnxruntime}"))
+def build(op, *arguments, runtime="onnxruntime"):
+    g = Builder(Target.parse(runtime))
     lowering = lowerings()[overload_name(op)].function if isinstance(op, str) or hasattr(op, "_schema") else op
     inputs = [g.input(f"x{i}", x.dtype, x.shape) if torch.is_tensor(x) else x for i, x in enumerate(arguments)]
     results = lowering(g, *inputs)
@@ -217,4 +216,4 @@ def test_a_scalar_beside_half_precision_is_rounded_as_in_pytorch(op, dtype):
     ids=str,
 )
 def test_what_runtimes_fuse_stays_plain(op, operands, nodes):
-    assert [node.op_type for node in build(op, torch.ones(3), *operands).graph] == nodes
+    assert [node.op_type for node in build(op, torch.ones(3), *operands, runtime="onnxruntime==1.32").graph] == nodes

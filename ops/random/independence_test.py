@@ -15,7 +15,7 @@ from atenforge.ops.random import discrete, source
 DRAWS = 2000
 
 
-@pytest.fixture(params=[18, 23])
+@pytest.fixture(params=[18, Target.parse().opsets[-1]])
 def g(request):
     return Builder(Target.parse("onnxruntime", request.param))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from atenforge.ops import Builder, Like, Tensor, expands
+from atenforge.ops import FLOATS, Builder, Like, Tensor, expands, opmath
 
 _IN_FLOAT32 = (torch.float16, torch.bfloat16, torch.float32)
 
@@ -46,3 +46,18 @@ def centred_layer_norm(g: Builder, x: Tensor, *parameters: Tensor, axis: int, **
         "LayerNormalization", [centred, *widened], {"axis": axis, **attributes}, [Like(wide.dtype, x.shape)]
     )
     return y.to(x.dtype)
+
+
+@expands("Log", FLOATS, repair=True, fixed_in=(1, 21))
+def log_of_subnormals(g: Builder, x: Tensor) -> Tensor:
+    """It takes them for the smallest normal number."""
+    wide = x.to(opmath(x.dtype))
+    low = wide < torch.finfo(wide.dtype).tiny
+    (lifted,) = g.append("Log", [g.where(low, wide * 2.0**64, wide)], {}, [Like(wide.dtype, x.shape)])
+    return g.where(low, lifted - 64 * math.log(2), lifted).to(x.dtype)
+
+
+@expands("Mod", [torch.int32, torch.int64], repair=True, fixed_in=(1, 32))
+def mod_without_minus_one(g: Builder, a: Tensor, b: Tensor, **attributes: Any) -> Tensor:
+    """The least integer over -1 traps, and ends the process. Over 1 the remainder is the same."""
+    return g.op.Mod(a, g.where(b == -1, 1, b), **attributes)

@@ -12,9 +12,20 @@ from torch.nn import functional
 from atenforge.converters.api import export
 
 
-def _nodes(function: Callable[..., torch.Tensor], *inputs: torch.Tensor, opset: int = 20) -> list[str]:
-    model = export(lambda *tensors: function(*tensors), inputs, opset_version=opset).model_proto
+def _nodes(
+    function: Callable[..., torch.Tensor], *inputs: torch.Tensor, opset: int = 20, runtime: str = "onnxruntime==1.32"
+) -> list[str]:
+    model = export(lambda *tensors: function(*tensors), inputs, opset_version=opset, runtime=runtime).model_proto
     return [node.op_type for node in model.graph.node]
+
+
+@pytest.mark.parametrize(
+    ("runtime", "addition"), [("onnxruntime==1.32", "Sum"), ("onnxruntime-cuda==1.32", "Add"), ("onnx", "Add")]
+)
+def test_a_residual_is_kept_out_of_the_cpu_s_layer_norm(runtime: str, addition: str) -> None:
+    x = torch.ones(2, 3, 4)
+    nodes = _nodes(lambda a, b: functional.layer_norm(a + b, [4]), x, x, runtime=runtime)
+    assert nodes == [addition, "LayerNormalization"]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])

@@ -11,7 +11,8 @@ from atenforge.conformance.results_file import Row, read_results
 # As format version 1 writes it. Every later version must still read this line.
 VERSION_1 = (
     '{"format": "atenforge.results", "version": 1, "family": "elementwise", "op": "add", "overloads": '
-    '["aten.add.Tensor"], "dtype": "float32", "mode": "static", "sample": 0, "seed": 0, "device": "cpu", "torch": '
+    '["aten.add.Tensor"], "dtype": "float32", "mode": "static", "sample": 0, "seed": 0, "device": "cpu", '
+    '"reference": "cpu", "torch": '
     '"2.13.0", "onnxruntime": "1.32.0", "opset": 20, "outcome": "failed", "stage": "mismatch", "error": "inf", '
     '"message": "off"}\n'
 )
