@@ -41,7 +41,7 @@ class Results:
     ) -> None:
         """With the case's tolerance for the dtype of `expected`."""
         _compare_types(actual, expected, what)
-        if torch.equal(actual, expected):
+        if expected.dtype != torch.complex32 and torch.equal(actual, expected):
             return
         wide = torch.complex128 if expected.is_complex() else torch.float64
         got, want = actual.to(wide), expected.to(wide)

@@ -29,9 +29,9 @@ for _op in ("ReduceMax", "ReduceMin"):
     expands(_op, INTEGERS, repair=True, fixed_in=(1, 27))(functools.partial(_with_neutral_element, _op))
 
 
-def _in_float32(op: str, g: Builder, x: Tensor, **attributes: Any) -> Tensor:
+def _in_float32(op: str, g: Builder, x: Tensor, axis: int = -1) -> Tensor | None:
     """In float16 the runtime expands it into a ReduceMax, out of the reach of the repair above."""
-    return g.emit(op, [x.to(torch.float32)], attributes)[0].to(x.dtype)
+    return None if known(x.shape[axis] > 0) else g.emit(op, [x.to(torch.float32)], {"axis": axis})[0].to(x.dtype)
 
 
 for _op in ("Softmax", "LogSoftmax"):
