@@ -17,6 +17,7 @@ from atenforge.ops.core.errors import UnsupportedError
 from atenforge.ops.core.numbers import Number, Scalar, scalar_dtype, sources_of
 from atenforge.ops.core.sizes import Atom, Dim, Sym, bounds
 from atenforge.ops.core.tensor import Like, Tensor
+from atenforge.ops.core.torch_behaviour import saturates_clamp_bounds
 
 
 class Values(Emitter):
@@ -64,6 +65,15 @@ class Values(Emitter):
                 exact = torch.promote_types(dtype, torch.float64)
             self._constants[key] = self.constant(_convert(torch.tensor(value, dtype=exact, device="cpu"), dtype))
         return self._constants[key]
+
+    def saturated(self, bound: Scalar, dtype: torch.dtype) -> Scalar:
+        """A clamp's bound, moved into the range of an integer dtype if the installed PyTorch does that."""
+        if not is_integral(dtype) or dtype in (torch.bool, torch.int64) or not saturates_clamp_bounds():
+            return bound
+        low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
+        if isinstance(bound, int | Sym):
+            return self.sizes.min(self.sizes.max(bound, low), high)
+        return self.item(self._g.clamp(self.tensor(bound, torch.float64), low, high))
 
     def vector(self, sizes: Sequence[Dim]) -> Tensor:
         """The 1-D int64 tensor of these sizes."""

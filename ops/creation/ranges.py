@@ -22,6 +22,7 @@ from atenforge.ops import (
     result_type,
     same,
 )
+from atenforge.ops.core import torch_behaviour
 
 
 @lowers(aten.arange.default)
@@ -40,7 +41,7 @@ def arange(g: Builder, start: Scalar, end: Scalar, step: Scalar = 1, *, dtype: t
     if isinstance(start, int | Sym) and isinstance(end, int | Sym) and isinstance(step, int | Sym):
         count = (end - start + step - 1) // step if known(step > 0) else -((start - end) // step)
         return (g.arange(count) * step + start).to(dtype)
-    if dtype == torch.int64:  # Only for this dtype does PyTorch count with truncated bounds.
+    if dtype == torch.int64 and torch_behaviour.truncates_arange_bounds():
         return arange(g, *(g.size_from(g.tensor(x)) for x in (start, end, step)), dtype=dtype)
     count = _ceil(g, (end - start) / step)  # type: ignore[arg-type]
     return _progression(g, start, step, count, dtype)
@@ -69,6 +70,7 @@ def _ceil(g: Builder, value: float | Number) -> Dim:
 def linspace(g: Builder, start: Scalar | Tensor, end: Scalar | Tensor, steps: Dim, dtype: torch.dtype | None) -> Tensor:
     dtype = dtype or _spaced_dtype(start, end)
     compute = torch.float64 if is_integral(dtype) else dtype
+    compute = compute if torch_behaviour.rounds_each_linspace_step() else opmath(compute)
     return _evenly_spaced(g, g.tensor(start, dtype).to(compute), g.tensor(end, dtype).to(compute), steps).to(dtype)
 
 
@@ -101,7 +103,7 @@ def _evenly_spaced(g: Builder, start: Tensor, end: Tensor, steps: Dim) -> Tensor
     dtype, real = start.dtype, start.real.dtype
 
     def rounded(x: Tensor, to: torch.dtype = dtype) -> Tensor:
-        """PyTorch's kernel rounds every intermediate, even in half precision."""
+        """Every intermediate is rounded, even in half precision."""
         return x.to(to).to(opmath(to))
 
     start, end = rounded(start), rounded(end)

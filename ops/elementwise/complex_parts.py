@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from atenforge.ops import INT_TO_FLOAT, Builder, Tensor, aten, lowers
+from atenforge.ops.core import torch_behaviour
 from atenforge.ops.elementwise.trigonometry import atan2
 
 
@@ -32,7 +33,8 @@ def imag(g: Builder, z: Tensor) -> Tensor:
 def angle(g: Builder, z: Tensor) -> Tensor:
     if z.is_complex:
         return atan2(g, z.imag, z.real)
-    return g.where(g.isnan(z), z, (z < 0).to(z.dtype) * math.pi)
+    negative = (z < 0) | (1 / z < 0) if torch_behaviour.gives_negative_zero_an_angle() else z < 0
+    return g.where(g.isnan(z), z, negative.to(z.dtype) * math.pi)
 
 
 @lowers(aten.conj.default, aten._conj.default, aten.conj_physical.default, aten._conj_physical.default)

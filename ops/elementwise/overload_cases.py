@@ -43,12 +43,12 @@ _OVERLOADS = [
             aten.fmod.Scalar,
             aten.remainder.Scalar,
             aten.clamp_min.default,
-            aten.clamp_max.default,
             aten.copysign.Scalar,
             aten.xlogy.Scalar_Other,
             aten.special_xlog1py.other_scalar,
         ],
     ),
+    (samples.upper_bounds, _REAL, [aten.clamp_max.default]),
     (
         samples.scalar_and_tensor,
         _REAL,

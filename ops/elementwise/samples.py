@@ -7,11 +7,19 @@ from collections.abc import Iterator
 import torch
 
 from atenforge.conformance import Make, Sample, sample
+from atenforge.ops.core.torch_behaviour import saturates_clamp_bounds
 
 
 def tensor_and_scalar(make: Make) -> Iterator[Sample]:
     for scalar in (3, 1, -2, 2.5):
         yield sample(make(2, 3), scalar)
+    yield sample(make(), 2)
+
+
+def upper_bounds(make: Make) -> Iterator[Sample]:
+    """A PyTorch that saturates bounds rejects one that lies below every value, and takes one above them all."""
+    beyond = 300 if make.dtype == torch.uint8 and saturates_clamp_bounds() else -2
+    yield from (sample(make(2, 3), scalar) for scalar in (3, 1, beyond, 2.5))
     yield sample(make(), 2)
 
 

@@ -6,7 +6,7 @@ import math
 
 import torch
 
-from atenforge.ops import NO_OPMATH, Builder, Scalar, Tensor, Unpromoted, aten, lowers
+from atenforge.ops import NO_OPMATH, Builder, Scalar, Tensor, Unpromoted, aten, lowers, result_type
 from atenforge.ops.elementwise.numerics import literal
 
 
@@ -20,22 +20,33 @@ def masked_fill(g: Builder, x: Tensor, mask: Tensor, value: Tensor | Scalar) -> 
     return g.where(mask, g.tensor(value, x.dtype), x)
 
 
-@lowers(aten.maximum.default, aten.max.other, aten.clamp_min.default, aten.clamp_min.Tensor, promotion=NO_OPMATH)
+@lowers(aten.maximum.default, aten.max.other, aten.clamp_min.Tensor, promotion=NO_OPMATH)
 def maximum(g: Builder, x: Tensor, y: Tensor) -> Tensor:
     return g.maximum(x, y)
 
 
-@lowers(aten.minimum.default, aten.min.other, aten.clamp_max.default, aten.clamp_max.Tensor, promotion=NO_OPMATH)
+@lowers(aten.minimum.default, aten.min.other, aten.clamp_max.Tensor, promotion=NO_OPMATH)
 def minimum(g: Builder, x: Tensor, y: Tensor) -> Tensor:
     return g.minimum(x, y)
 
 
-@lowers(aten.clamp.default, aten.clamp.Tensor, aten.clip.default, aten.clip.Tensor, promotion=NO_OPMATH)
+@lowers(aten.clamp.Tensor, aten.clip.Tensor, promotion=NO_OPMATH)
 def clamp(g: Builder, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     # Runtimes fuse Clip into a convolution. But it ignores a NaN bound, and takes a missing one for the largest float.
     if all(isinstance(bound, int | float) and not math.isnan(bound) for bound in (literal(low), literal(high))):
         return g.op.Clip(x, low, high)
     return g.clamp(x, low, high)
+
+
+@lowers(aten.clamp.default, aten.clip.default, aten.clamp_min.default)
+def clamp_to_scalars(g: Builder, x: Tensor, low: Scalar | None = None, high: Scalar | None = None) -> Tensor:
+    dtype = result_type(x, *(bound for bound in (low, high) if bound is not None))
+    return clamp(g, x, *(None if bound is None else g.saturated(bound, dtype) for bound in (low, high)))
+
+
+@lowers(aten.clamp_max.default)
+def clamp_below_scalar(g: Builder, x: Tensor, high: Scalar) -> Tensor:
+    return clamp_to_scalars(g, x, None, high)
 
 
 @lowers(aten.fmax.default, promotion=NO_OPMATH)

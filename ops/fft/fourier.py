@@ -30,7 +30,7 @@ def transform(g: Builder, x: Tensor, dim: int, *, inverse: bool = False, oneside
     if x.is_complex:
         return z
     # Rounding noise in a part that must be zero would flip the phase of these bins between pi and -pi.
-    return g.complex(z.real, g.where(g.positions(z, dim) * 2 % n == 0, 0, z.imag))
+    return g.complex(z.real, g.where(g.positions(z, dim) * 2 % g.sizes.max(n, 1) == 0, 0, z.imag))
 
 
 def real_inverse(g: Builder, half: Tensor, dim: int, n: Dim) -> Tensor:

@@ -66,7 +66,11 @@ CASES = [
     exact("linalg.inv", systems.inv, resize=redrawn),
     exact("linalg.inv_ex", systems.inv_ex, resize=redrawn),
     other("inverse", torch.inverse),
-    exact("inv.hard", samples=samples.invertible, op=torch.linalg.inv, resize=redrawn),
+    exact("inv.hard", samples=samples.invertible, op=torch.linalg.inv, resize=redrawn).tolerance(
+        {torch.float64: (1e-7, 1e-10)},
+        of_scale=True,
+        reason="at a condition number of 1e7, PyTorch's own result is 5e-11 of its largest element from the exact one",
+    ),
     exact("linalg.tensorinv", systems.tensorinv, resize=redrawn),
     exact("linalg.tensorsolve", systems.tensorsolve, resize=redrawn),
     exact("linalg.det", systems.det, resize=redrawn),

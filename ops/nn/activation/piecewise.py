@@ -13,7 +13,7 @@ def relu(g: Builder, x: Tensor) -> Tensor:
 
 @lowers(aten.hardtanh.default)
 def hardtanh(g: Builder, x: Tensor, low: Scalar, high: Scalar) -> Tensor:
-    return g.op.Clip(x, g.tensor(low, x.dtype), g.tensor(high, x.dtype))
+    return g.op.Clip(x, *(g.tensor(g.saturated(bound, x.dtype), x.dtype) for bound in (low, high)))
 
 
 @lowers(aten.relu6.default)

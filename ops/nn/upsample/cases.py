@@ -14,16 +14,18 @@ _HALVES = "PyTorch rounds the positions, the weights or the partial sums to half
 _POSITIONS = "positions are rounded to float32, in PyTorch from a step and in Resize from its reciprocal"
 
 
-def _overload_case(name: str, overload: str) -> OpCase:
-    def op(*args: Any) -> Any:
-        return getattr(getattr(aten, name), overload)(*args)
+def _call(name: str, overload: str, *args: Any) -> Any:
+    """Looks the op up when it is called, since not every torch has it."""
+    return getattr(getattr(aten, name), overload)(*args)
 
+
+def _overload_case(name: str, overload: str) -> OpCase:
     rank, filtered = int(name.removesuffix("_aa")[-2]), name in interpolate.FILTERED
     calls = samples.sizes_or_scales if overload == "vec" else samples.sizes_with_scales
     return OpCase(
         f"{name}.{overload}",
         samples=functools.partial(calls, rank=rank, filtered=filtered),
-        op=op,
+        op=functools.partial(_call, name, overload),
         dtypes=(torch.float32, torch.float64, *[torch.uint8] * (rank == 2 or not filtered)),
         resize=samples.wider_than_one if filtered and rank == 2 else None,
         comparison=samples.zero_beyond_the_input if name.endswith("_aa") else None,
@@ -34,6 +36,7 @@ def _overload_case(name: str, overload: str) -> OpCase:
 CASES = [
     OpCase("nn.functional.interpolate")
     .judged_in_float64(reason=_HALVES)
+    .judged_in_float64(dtypes=[torch.float32], variant="trilinear", reason=_POSITIONS)
     .tolerance({torch.float32: (1.3e-6, 2e-6)}, of_scale=True, variant="bicubic", reason=_POSITIONS),
     OpCase("nn.functional.upsample_bilinear").judged_in_float64(reason=_HALVES),
     OpCase("nn.functional.upsample_nearest"),
@@ -44,6 +47,20 @@ CASES = [
         _overload_case(name, overload)
         for name in (*interpolate.NEAREST, *interpolate.FILTERED)
         for overload in ("default", "vec")
+    ),
+    *(
+        OpCase(
+            f"_upsample_inter_area2d.{overload}",
+            interpolate.upsample_inter_area,
+            samples=drawn,
+            op=functools.partial(_call, "_upsample_inter_area2d", overload),
+            dtypes=[torch.float32, torch.float64, torch.uint8],
+            enabled_if=torch_version >= "2.16",
+        )
+        for overload, drawn in (
+            ("default", samples.areas),
+            ("vec", functools.partial(samples.sizes_or_scales, rank=2, filtered=False)),
+        )
     ),
     OpCase("nn.functional.grid_sample", grids.grid_sample).judged_in_float64(reason=_HALVES),
     OpCase("grid_sampler_2d", grids.grid_sample).judged_in_float64(reason=_HALVES),

@@ -74,9 +74,9 @@ def _filter_axis(g: Builder, x: Tensor, axis: Axis, kernel: Filter) -> Tensor:
     dtype = torch.float64 if x.is_integral else x.dtype
     taps, weights = (_stretched_taps if kernel.antialias else _fixed_taps)(g, axis, kernel, dtype)
     if x.is_integral:
-        y = _fixed_point_sum(g, x, axis.dim, taps, *_merged(g, taps, weights, kernel))
+        y = fixed_point_sum(g, x, axis.dim, taps, *_merged(g, taps, weights, kernel))
     else:
-        y = _weighted_sum(g, x, axis.dim, taps, weights)
+        y = weighted_sum(g, x, axis.dim, taps, weights)
     if copied is False or axis.follows_sizes:
         return y
     return g.where(copied, g.take(x, axis.dim, g.minimum(g.arange(axis.count), axis.size - 1)), y)
@@ -105,7 +105,7 @@ def _stretched_taps(g: Builder, axis: Axis, kernel: Filter, dtype: torch.dtype) 
     return g.minimum(taps, end - 1), weights / g.where(total == 0, 1, total)
 
 
-def _weighted_sum(g: Builder, x: Tensor, dim: int, taps: Tensor, weights: Tensor) -> Tensor:
+def weighted_sum(g: Builder, x: Tensor, dim: int, taps: Tensor, weights: Tensor) -> Tensor:
     return g.sum(g.take(x, dim, taps) * g.unsqueeze(weights, *range(2, 1 - dim)), dim - 1)
 
 
@@ -122,10 +122,10 @@ def _merged(g: Builder, taps: Tensor, weights: Tensor, kernel: Filter) -> tuple[
     return g.stack(rows, 0), g.amax(largest)
 
 
-def _fixed_point_sum(g: Builder, x: Tensor, dim: int, taps: Tensor, weights: Tensor, largest: Tensor) -> Tensor:
+def fixed_point_sum(g: Builder, x: Tensor, dim: int, taps: Tensor, weights: Tensor, largest: Tensor) -> Tensor:
     """Bytes are filtered with weights scaled by the largest power of two, up to 2^22, that keeps them in int16."""
     powers = g.tensor([2.0**bits for bits in range(23)], torch.float64)
     unit = g.amax(g.where(largest * powers + 0.5 < 2**15, powers, 1))
     whole = (weights * unit + g.where(weights < 0, -0.5, g.tensor(0.5))).to(torch.int32)
-    total = _weighted_sum(g, x.to(torch.int32), dim, taps, whole) + (unit / 2).to(torch.int32)
+    total = weighted_sum(g, x.to(torch.int32), dim, taps, whole) + (unit / 2).to(torch.int32)
     return g.clamp(g.op.Div(total, unit.to(torch.int32)), 0, 255).to(x.dtype)

@@ -42,7 +42,7 @@ def _suits_kernel(g: Builder, x: Tensor, mode: str, outside: str, align_corners:
         return False
     # ONNX moves a cubic sample's centre into the image, where PyTorch moves each of its taps.
     if mode == "cubic":
-        return outside == "zeros" and x.dtype != torch.float64
+        return outside == "zeros" and x.dtype != torch.float64 and x.rank == 4
     # ONNX Runtime rounds before it reflects, and can't reflect between corners that coincide.
     return outside != "reflection" or (mode == "linear" and all(known(n > int(align_corners)) for n in x.shape[2:]))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from atenforge.ops import Builder, Dim, Number, Tensor, lowers
 from atenforge.ops.nn.upsample import filters
+from atenforge.ops.nn.upsample.areas import inter_area
 from atenforge.ops.nn.upsample.axes import Axis, scaled_size
 from atenforge.ops.nn.upsample.nearest import nearest
 
@@ -35,6 +36,11 @@ def _upsample_filtered(
     g: Builder, x: Tensor, counts: list[Dim] | None, align_corners: bool, *scales: Any, kernel: filters.Filter
 ) -> Tensor:
     return filters.filtered(g, x, _axes(g, x, counts, scales, align_corners), kernel=kernel)
+
+
+@lowers("aten::_upsample_inter_area2d", "aten::_upsample_inter_area2d.vec")
+def upsample_inter_area(g: Builder, x: Tensor, counts: list[Dim] | None, *scales: Any) -> Tensor:
+    return inter_area(g, x, _axes(g, x, counts, scales))
 
 
 def _axes(

@@ -35,6 +35,13 @@ def sizes_or_scales(make: Make, rank: int, filtered: bool) -> Iterator[Sample]:
             yield sample(_image(make, rank), None, *alignment, list(scales[:rank]))
 
 
+def areas(make: Make) -> Iterator[Sample]:
+    for sizes in ((8, 4), (2, 3), (5, 7), (5, 2)):
+        yield sample(_image(make, 2), sizes)
+    yield sample(_image(make, 2), (10, 4), 2.1, 0.6)
+    yield sample(_image(make, 2), (3, 4), 0.7, 0.6)
+
+
 def wider_than_one(call: Sample) -> Sample | None:
     """PyTorch's separable kernels repeat the first row of a result that is one pixel wide; ours don't."""
     scales = call.argument(2, "scale_factors")

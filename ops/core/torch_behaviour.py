@@ -1,0 +1,32 @@
+"""Where versions of PyTorch give different answers, the installed one is asked, and the lowerings follow it."""
+
+from __future__ import annotations
+
+import functools
+
+import torch
+
+
+@functools.cache
+def truncates_arange_bounds() -> bool:
+    """Until 2.13, an int64 `arange` counts its elements from truncated bounds."""
+    return len(torch.arange(0, 2.5, dtype=torch.int64, device="cpu")) == 2
+
+
+@functools.cache
+def rounds_each_linspace_step() -> bool:
+    """In half precision. 2.16 computes in float32."""
+    half, wide = (torch.linspace(-2, 4, 50, dtype=dtype, device="cpu") for dtype in (torch.bfloat16, torch.float32))
+    return not torch.equal(half, wide.bfloat16())
+
+
+@functools.cache
+def gives_negative_zero_an_angle() -> bool:
+    """It is pi in 2.16."""
+    return bool(torch.tensor(-0.0, device="cpu").angle() > 0)
+
+
+@functools.cache
+def saturates_clamp_bounds() -> bool:
+    """2.16 takes a scalar bound beyond an integer dtype for that dtype's limit. Before, it wraps round or is refused."""
+    return not torch.zeros((), dtype=torch.uint8, device="cpu").clamp_min(-2)
