@@ -18,8 +18,8 @@ from atenforge.ops.core.registry import lowerings
 
 ABOUT_STORAGE = ("aten::sym_is_contiguous", "aten::sym_storage_offset")
 EFFECT_TOKENS = ("prims::_make_token", "prims::_sink_tokens")
-# For quantized tensors, and for TorchScript's own use.
-EXOTIC_OVERLOADS = (".quantized", ".hacked_twin")
+# For quantized tensors, for torch 2.9's named ones, and for TorchScript's own use.
+EXOTIC_OVERLOADS = (".quantized", ".names", "_with_names", ".hacked_twin")
 
 
 def listed(name):

@@ -75,6 +75,10 @@ def capture(
             for op in (aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input):
                 patches.enter_context(traced_as(op, _recurrent_results))
             patches.enter_context(shaped_like_their_input(_ACTIVATIONS))
+            if isinstance(module, torch.nn.RNNBase):
+                # It caches its weights as it runs, which torch 2.9 takes for state if this is the outermost module.
+                cache = {name: vars(module)[name] for name in ("_flat_weights", "_flat_weight_refs")}
+                patches.enter_context(module.register_forward_hook(lambda *_: vars(module).update(cache)))
             # Tracing makes little garbage, but enough objects to set off walks over the whole heap.
             if gc.isenabled():
                 gc.disable()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -60,6 +61,8 @@ def _translator(op: OpOverload, runtime: str, calls: Iterator[int]) -> Callable[
         values = _splice(assemble(g, outputs).graph, given, nodes, f"atenforge_{next(calls)}") if outputs else []
         return values if isinstance(result, list | tuple) else values[0]
 
+    # torch 2.9 holds the call against a signature, and passes over a function whose parameters it can't fill.
+    translate.__signature__ = inspect.Signature()  # type: ignore[attr-defined]
     return translate
 
 

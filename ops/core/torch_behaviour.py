@@ -28,5 +28,5 @@ def gives_negative_zero_an_angle() -> bool:
 
 @functools.cache
 def saturates_clamp_bounds() -> bool:
-    """2.16 takes a scalar bound beyond an integer dtype for that dtype's limit. Before, it wraps round or is refused."""
+    """2.16 takes a scalar bound beyond an integer dtype for that dtype's limit. Before, it wraps or is refused."""
     return not torch.zeros((), dtype=torch.uint8, device="cpu").clamp_min(-2)

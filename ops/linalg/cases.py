@@ -61,7 +61,12 @@ CASES = [
     exact("lu_solve", lu.lu_solve, resize=refactored(1, torch.linalg.lu_factor)),
     exact("linalg.solve", systems.solve, resize=redrawn),
     exact("linalg.solve_ex", systems.solve_ex, resize=redrawn),
-    other("_linalg_solve_ex", lambda a: aten._linalg_solve_ex(a, a.mT), systems.solve_with_factors),
+    other("_linalg_solve_ex", lambda a: aten._linalg_solve_ex(a, a.mT), systems.solve_with_factors).xfail(
+        reason="this private op returns the factors of the transpose where that spares it a copy",
+        stage="mismatch",
+        dtypes=[torch.float32, torch.float64],
+        enabled_if=torch_version < "2.13",
+    ),
     exact("solve.hard", samples=samples.systems, op=torch.linalg.solve, resize=redrawn),
     exact("linalg.inv", systems.inv, resize=redrawn),
     exact("linalg.inv_ex", systems.inv_ex, resize=redrawn),

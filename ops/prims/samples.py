@@ -72,7 +72,8 @@ def like_with_value(make: Make) -> Iterator[Sample]:
 
 
 def uniform_draws(make: Make) -> Iterator[Sample]:
-    yield sample([20_000], low=-1.0, high=3.0, dtype=make.dtype, device="cpu", stride=[1])
+    layout = {} if torch.__version__ < "2.13" else {"stride": [1]}
+    yield sample([20_000], low=-1.0, high=3.0, dtype=make.dtype, device="cpu", **layout)
 
 
 def not_growing(resized: Sample) -> Sample | None:

@@ -61,6 +61,6 @@ def normal(g: Builder, shape: list[Dim], *, mean: Scalar, std: Scalar, dtype: to
 
 @lowers(prims.uniform.default)
 def uniform(
-    g: Builder, shape: list[Dim], *, low: Scalar, high: Scalar, dtype: torch.dtype, stride: list[Dim]
+    g: Builder, shape: list[Dim], *, low: Scalar, high: Scalar, dtype: torch.dtype, stride: list[Dim] | None = None
 ) -> Tensor:
     return continuous.uniform(g, g.full(shape, 0, dtype), low, high)

@@ -8,7 +8,7 @@ from atenforge.conformance import OpCase, Results
 from atenforge.ops import aten
 from atenforge.ops.shape import bits, copies, samples, sizes, strides, views
 
-_CASTS = "bfloat16 bool byte cdouble cfloat chalf char double float half int long short"
+_CASTS = "bfloat16 bool byte cdouble cfloat char double float half int long short"
 
 
 def _same_where_initialized(results: Results) -> None:
@@ -93,6 +93,7 @@ CASES = [
     ),
     OpCase("to", copies.to),
     *(OpCase(name, copies.to) for name in _CASTS.split()),
+    OpCase("chalf", copies.chalf),
     OpCase("to.other", copies.type_as, samples=samples.pairs_of_dtypes, op=aten.to.other),
     OpCase("to.dtype_layout", copies.to, samples=samples.casts, op=aten.to.dtype_layout),
     OpCase("_to_copy", copies.to, samples=samples.casts, op=aten._to_copy.default),

@@ -25,6 +25,11 @@ def to(g: Builder, x: Tensor, dtype: torch.dtype | None = None, copy: bool = Fal
     return x.to(dtype)
 
 
+@lowers(aten.chalf.default)
+def chalf(g: Builder, x: Tensor) -> Tensor:
+    return x.to(torch.complex32)
+
+
 @lowers(aten.to.other, aten.type_as.default)
 def type_as(g: Builder, x: Tensor, other: Tensor, copy: bool = False) -> Tensor:
     return x.to(other.dtype)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import torch
 
-from atenforge.conformance import OpCase
+from atenforge.conformance import OpCase, torch_version
 from atenforge.ops import HALVES, INTEGERS
 from atenforge.ops.special import bessel, gamma, incomplete_gamma, polynomials, probability, samples
 
@@ -43,7 +43,14 @@ def _polynomial(name: str) -> OpCase:
 
 CASES = [
     OpCase("lgamma", gamma.lgamma),
-    OpCase("mvlgamma", gamma.mvlgamma).judged_in_float64(dtypes=_ROUNDED, reason="PyTorch rounds every term"),
+    OpCase("mvlgamma", gamma.mvlgamma)
+    .judged_in_float64(dtypes=_ROUNDED, reason="PyTorch rounds every term")
+    .skip(
+        reason="PyTorch crashes, where later versions reject the call",
+        dtypes=[torch.int64],
+        mode="inplace",
+        enabled_if=torch_version < "2.13",
+    ),
     OpCase("digamma", gamma.digamma),
     OpCase("polygamma", gamma.polygamma, gamma.polygamma_in_place).judged_in_float64(
         dtypes=_ROUNDED, reason=_NEAR_POLES

@@ -114,7 +114,9 @@ def whole_groups(resized: Sample) -> Sample | None:
 
 
 def with_heads(resized: Sample) -> Sample | None:
-    """To group the query heads, PyTorch divides by the number of the others, unchecked."""
+    """To group the query heads, PyTorch divides by the number of the others, unchecked. torch 2.9 always does."""
+    if torch.__version__ < "2.13" and any(x.ndim == 4 and not x.size(1) for x in resized.tensors):
+        return None
     return None if resized.kwargs.get("enable_gqa") and not all(x.size(-3) for x in resized.args[:2]) else resized
 
 

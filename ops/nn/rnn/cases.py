@@ -29,9 +29,14 @@ CASES = [
         )
     ),
     *(
-        OpCase(op.__name__, lowering, op=op, samples=partial(samples.cells, gates), dtypes=FLOATS).judged_in_float64(
-            reason=_ROUNDING
-        )
+        OpCase(
+            op.__name__,
+            lowering,
+            op=op,
+            samples=partial(samples.cells, gates),
+            dtypes=FLOATS,
+            resize=partial(samples.with_whole_gates, gates),
+        ).judged_in_float64(reason=_ROUNDING)
         for op, lowering, gates in (
             (torch.lstm_cell, cells.lstm_cell, 4),
             (torch.gru_cell, cells.gru_cell, 3),

@@ -52,3 +52,9 @@ def with_fitting_weights(resized: Sample) -> Sample | None:
     hidden = state[0] if isinstance(state, list) else state
     fits = sizes <= usual and x.shape[-1] == _FEATURES and len(hidden) == depth * (1 + bidirectional)
     return resized if fits else None
+
+
+def with_whole_gates(gates: int, resized: Sample) -> Sample | None:
+    """torch 2.9 crashes on a cell whose weights have too few rows, where later versions reject it."""
+    input_weights, hidden_weights = resized.args[1:3]
+    return resized if len(input_weights) == len(hidden_weights) == gates * hidden_weights.shape[1] else None
