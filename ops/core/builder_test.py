@@ -74,7 +74,9 @@ def test_result_type_is_pytorch_s(g):
     tensors = [torch.ones(shape, dtype=dtype) for dtype in dtypes for shape in ((), (1,))]
     for a, b in itertools.product(tensors, [*tensors, True, 2, 2.5, 1j]):
         ours = [Tensor(g, x.dtype, tuple(x.shape)) if torch.is_tensor(x) else x for x in (a, b)]
-        assert result_type(*ours) == torch.result_type(a, b), (a, b)
+        theirs = torch.result_type(a, b)
+        # We don't have torch 2.16's complex bfloat16. An export that makes one is refused for the difference.
+        assert result_type(*ours) == (torch.complex64 if str(theirs) == "torch.bcomplex32" else theirs), (a, b)
 
 
 def test_one_half_precision_node_is_not_wrapped_in_casts(g):
