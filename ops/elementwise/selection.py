@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import torch
 
@@ -41,7 +42,8 @@ def clamp(g: Builder, x: Tensor, low: Tensor | None = None, high: Tensor | None 
 @lowers(aten.clamp.default, aten.clip.default, aten.clamp_min.default)
 def clamp_to_scalars(g: Builder, x: Tensor, low: Scalar | None = None, high: Scalar | None = None) -> Tensor:
     dtype = result_type(x, *(bound for bound in (low, high) if bound is not None))
-    return clamp(g, x, *(None if bound is None else g.saturated(bound, dtype) for bound in (low, high)))
+    bounds: list[Any] = [None if bound is None else g.saturated(bound, dtype) for bound in (low, high)]
+    return clamp(g, x, *bounds)
 
 
 @lowers(aten.clamp_max.default)
