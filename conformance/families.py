@@ -3,14 +3,35 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+import torch
 
 from atenforge import ops
 from atenforge.conformance.expectations_file import ExpectationsFile
 from atenforge.conformance.gates import Environment
 from atenforge.conformance.metadata import OpCase
-from atenforge.conformance.subjects import op_db
+from atenforge.conformance.subjects import Subject, op_db, subjects
 from atenforge.ops.core.registry import family_modules
+
+
+class OpTest(NamedTuple):
+    family: str
+    subject: Subject
+    dtype: torch.dtype
+
+
+def op_tests(families: Mapping[str, Sequence[OpCase]]) -> dict[str, OpTest]:
+    """A test for each op and dtype, by ids such as `add-float32`."""
+    return {
+        subject.test_id(dtype): OpTest(family, subject, dtype)
+        for family, cases in families.items()
+        for case in cases
+        for subject in subjects(case)
+        for dtype in subject.dtypes
+    }
 
 
 def package_of(family: str) -> str:

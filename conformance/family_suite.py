@@ -3,31 +3,29 @@
 from __future__ import annotations
 
 import pytest
-import torch
 from absl import flags
 
 from atenforge.conformance import audit, suite
-from atenforge.conformance.families import cases_of, device_expectations, package_of
+from atenforge.conformance.families import OpTest, cases_of, device_expectations, op_tests, package_of
 from atenforge.conformance.session import Session
-from atenforge.conformance.subjects import Subject, subjects
 
 FAMILY = flags.DEFINE_string("family", None, "The family's folder below ops/.", required=True)
 
 session = suite.session
 
 
-def _tests() -> dict[str, tuple[Subject, torch.dtype]]:
-    return {s.test_id(d): (s, d) for case in cases_of(FAMILY.value) for s in subjects(case) for d in s.dtypes}
+def _tests() -> dict[str, OpTest]:
+    return op_tests({FAMILY.value: cases_of(FAMILY.value)})
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if "subject" in metafunc.fixturenames:
+    if "test" in metafunc.fixturenames:
         tests = _tests()
-        metafunc.parametrize(("subject", "dtype"), tests.values(), ids=list(tests))
+        metafunc.parametrize("test", tests.values(), ids=list(tests))
 
 
-def test_op(session: Session, subject: Subject, dtype: torch.dtype) -> None:
-    suite.run_op(session, FAMILY.value, subject, dtype)
+def test_op(session: Session, test: OpTest) -> None:
+    suite.run_op(session, *test)
 
 
 def test_every_entry_matches_a_sample(session: Session) -> None:

@@ -7,21 +7,11 @@ from pathlib import Path
 import pytest
 
 from atenforge.conformance import audit, suite
-from atenforge.conformance.families import cases_of, declared_cases, family_names
-from atenforge.conformance.gates import Environment
+from atenforge.conformance.families import cases_of, declared_cases, family_names, op_tests
+from atenforge.conformance.gates import ALWAYS, Environment
 from atenforge.conformance.session import REFERENCE_DEVICES
-from atenforge.conformance.subjects import subjects
 
 PINS = runpy.run_path(str(Path(__file__).parents[1] / "third_party/pins.bzl"))["PINS"]
-GATED = {
-    subject.test_id(dtype): (family, subject, dtype)
-    for family in family_names()
-    for case in cases_of(family)
-    if case.gates
-    for subject in subjects(case)
-    for dtype in subject.dtypes
-    if any(scope.enabled_if in case.gates and dtype in (scope.dtypes or [dtype]) for scope in case.scopes)
-}
 
 session = suite.session
 
@@ -30,9 +20,18 @@ def versions(name):
     return {pin.split("-")[1] for pin in PINS if pin.startswith(f"{name}-")}
 
 
-@pytest.mark.parametrize(("family", "subject", "dtype"), GATED.values(), ids=list(GATED))
-def test_op(session, family, subject, dtype):
-    suite.run_op(session, family, subject, dtype)
+def is_gated(case, dtype):
+    scopes = [scope for scope in case.scopes if dtype in (scope.dtypes or [dtype])]
+    return any(gated.enabled_if is not ALWAYS for gated in (case, *scopes))
+
+
+ALL_TESTS = op_tests({family: cases_of(family) for family in family_names()})
+GATED = {name: test for name, test in ALL_TESTS.items() if is_gated(test.subject.case, test.dtype)}
+
+
+@pytest.mark.parametrize("test", GATED.values(), ids=list(GATED))
+def test_op(session, test):
+    suite.run_op(session, *test)
 
 
 def test_no_gate_is_stale():

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from atenforge.conformance.devices import CUDA_DEVICES
 from atenforge.conformance.expectations_file import ExpectationsFile
 from atenforge.conformance.families import device_expectations
 from atenforge.conformance.gates import Environment
@@ -55,7 +56,7 @@ class Session:
             raise ResultsError(f"{self.expectations.path} is for {' and '.join(unmet)}")
         if self.reference == "cuda":
             _prepare_cuda()
-        target = "onnxruntime-cuda" if self.device in ("cuda", "tensorrt") else "onnxruntime"
+        target = "onnxruntime-cuda" if self.device in CUDA_DEVICES else "onnxruntime"
         self.runner = Runner(Runtime(self.device), target, self.opset)
         self.runner.runtime.require_device()
         self._files: dict[str, list[ExpectationsFile]] = {}

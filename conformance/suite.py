@@ -12,7 +12,7 @@ import pytest
 import torch
 from absl import flags
 
-from atenforge.conformance.devices import DEVICES
+from atenforge.conformance.devices import CUDA_DEVICES, DEVICES
 from atenforge.conformance.expectations_file import ExpectationsFile
 from atenforge.conformance.metadata import MODES
 from atenforge.conformance.results_file import FILE_NAME, ResultsError, Row
@@ -93,8 +93,8 @@ def _report(test: str, failure: Result, narrowing: Narrowing) -> str:
 def _rerun_command(test: str, row: Row, narrowed: Mapping[str, object]) -> list[str]:
     configs = [row.device] * (row.device != "cpu") + ["cuda_reference"] * (row.reference == "cuda")
     # The configs for a GPU choose its builds.
-    pins = {} if row.reference == "cuda" or row.device in ("cuda", "tensorrt") else {"torch": row.torch}
-    pins |= {} if row.device in ("cuda", "tensorrt") else {"ort": row.onnxruntime}
+    pins = {} if row.reference == "cuda" or row.device in CUDA_DEVICES else {"torch": row.torch}
+    pins |= {} if row.device in CUDA_DEVICES else {"ort": row.onnxruntime}
     options = {**narrowed, "seed": row.seed, "opset": row.opset, "expectations": EXPECTATIONS.value}
     return [
         *("tools/bazel", "test", os.environ.get("TEST_TARGET", "//...")),

@@ -23,6 +23,7 @@ DEVICES: dict[str, Loader] = {
     "tensorrt": _providers("Tensorrt", "CUDA"),
     "coreml": _providers("CoreML"),
 }
+CUDA_DEVICES = ("cuda", "tensorrt")
 
 
 def loader_for(device: str) -> Loader:

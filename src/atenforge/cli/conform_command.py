@@ -90,27 +90,20 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _chosen_tests(session: Session, options: argparse.Namespace) -> Sequence[Callable[[], Iterable[Result]]]:
-    from atenforge.conformance.families import installed_families
+    from atenforge.conformance.families import installed_families, op_tests
     from atenforge.conformance.random_shapes import search
-    from atenforge.conformance.subjects import subjects
 
     families = installed_families()
     if unknown := set(options.family or ()) - families.keys():
         raise ResultsError(f"there is no family {unknown.pop()}: choose from {', '.join(families)}")
-    ops = {
-        subject.test_id(dtype): (family, subject, dtype)
-        for family, cases in families.items()
-        for case in cases
-        for subject in subjects(case)
-        for dtype in subject.dtypes
-    }
+    ops = op_tests(families)
     if session.expectations and (idle := session.expectations.unmatched_patterns(ops.keys() | search.TESTS.keys())):
         raise ResultsError(f"{options.expectations}: no op and dtype is called {idle[0]!r}; names are like add-float32")
     if options.random_shapes:
         tests = {name: functools.partial(search.run, session, name, options.random_shapes) for name in search.TESTS}
     else:
         wanted = options.family or families
-        tests = {name: functools.partial(session.run, *op) for name, op in ops.items() if op[0] in wanted}
+        tests = {name: functools.partial(session.run, *op) for name, op in ops.items() if op.family in wanted}
     if chosen := [test for name, test in tests.items() if options.only.search(name)]:
         return chosen
     raise ResultsError(f"no op and dtype matches {options.only.pattern!r}")
