@@ -5,9 +5,16 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
+import torch
+
 from atenforge.ops import PROMOTE, Builder, Dim, Like, Sym, Tensor, UnsupportedError, aten, lowers, opmath
 from atenforge.ops.nn.conv import products
 from atenforge.ops.nn.conv.windows import Window, counts, onnx_attributes, pad_ahead, per_axis, sliding
+
+# ONNX Runtime's widest block of channels, which is AVX-512's.
+_BLOCK = 16
+# With fewer products for each result, blocks gain less than it costs to leave the next activation unfused.
+_LEAST_DEPTH = 1024
 
 
 @lowers(aten.conv1d.default, aten.conv2d.default, aten.conv3d.default)
@@ -107,6 +114,9 @@ def _apply(
 ) -> Tensor:
     if any(operand is not None and operand.dtype != x.dtype for operand in (weight, bias)):
         raise UnsupportedError("a convolution's input, weight and bias must have one dtype")
+    if op == "Conv" and _is_faster_as_image(g, weight, groups):
+        x, weight = g.unsqueeze(x, 2), g.unsqueeze(weight, 2)
+        return g.squeeze(_apply(g, op, x, weight, bias, [Window(1), *windows], groups, [shape[0], 1, shape[1]]), 2)
     kernel = weight.shape[2:]
     attributes = {**onnx_attributes(windows), "group": groups, **extra}
     if not any(isinstance(size, Sym) for size in kernel):
@@ -115,3 +125,15 @@ def _apply(
     fused = [] if bias is None or x.is_complex else [bias]
     (y,) = g.emit(op, [x, weight, *fused], attributes, [Like(x.dtype, [x.shape[0], *shape])])
     return y if fused else products.with_bias(g, y, bias)
+
+
+def _is_faster_as_image(g: Builder, weight: Tensor, groups: Dim) -> bool:
+    """ONNX Runtime's CPU kernel works on blocks of channels only in 2-D, so a sequence may gain as a one-row image."""
+    if not g.target.onnxruntime or g.target.cuda or weight.rank != 3 or weight.dtype != torch.float32:
+        return False
+    if any(isinstance(size, Sym) for size in (*weight.shape, groups)):
+        return False
+    filters, channels, width = map(int, weight.shape)
+    depthwise = channels == 1 and filters == groups
+    deep = channels % _BLOCK == 0 and filters // groups % _BLOCK == 0 and channels * width >= _LEAST_DEPTH
+    return width > 1 and filters % _BLOCK == 0 and (depthwise or deep)
