@@ -1,1 +1,1 @@
-"""Ways round kernels that ONNX Runtime lists, but that fail or lose exactness."""
+"""Ways round kernels that ONNX Runtime lists, but that fail, lose exactness or are slow."""
