@@ -1,6 +1,8 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch.nn import functional
@@ -20,6 +22,11 @@ def _long_sums(case: OpCase) -> OpCase:
     return case.tolerance(tolerances, of_scale=True, reason="long sums, added in another order")
 
 
+def _transposing(name: str, lowering: Callable[..., object], function: Callable[..., object], **options: Any) -> OpCase:
+    case = OpCase(name, lowering, resize=functools.partial(samples.valid_without_onednn, function), **options)
+    return _long_sums(case).judged_in_float64(reason=_HALF_SUMS)
+
+
 CASES = [
     *(_long_sums(OpCase(f"nn.functional.conv{rank}d", convolution.conv)) for rank in (1, 2)),
     _long_sums(
@@ -28,15 +35,11 @@ CASES = [
         )
     ),
     *(
-        _long_sums(OpCase(f"nn.functional.conv_transpose{rank}d", convolution.conv_transpose)).judged_in_float64(
-            reason=_HALF_SUMS
-        )
-        for rank in (1, 2, 3)
+        _transposing(f"nn.functional.{name}", convolution.conv_transpose, getattr(functional, name))
+        for name in ("conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
     ),
     *(
-        _long_sums(OpCase(name, convolution.convolution, samples=calls, op=op, dtypes=_DTYPES)).judged_in_float64(
-            reason=_HALF_SUMS
-        )
+        _transposing(name, convolution.convolution, op, samples=calls, op=op, dtypes=_DTYPES)
         for name, op, calls in (
             ("convolution", aten.convolution.default, samples.convolutions),
             ("_convolution", aten._convolution.default, samples.traced_convolutions),

@@ -1,8 +1,10 @@
-"""Samples for the overloads that no OpInfo calls."""
+"""Samples for the overloads that no OpInfo calls, and the sizes at which they hold."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+
+import torch
 
 from atenforge.conformance import Make, Sample, sample
 
@@ -45,3 +47,15 @@ def folds(make: Make) -> Iterator[Sample]:
     yield sample(make(2, 18, 15), (7, 9), (3, 2), dilation=(2, 1), padding=(1, 1), stride=(2, 2))
     yield sample(make(1, 4, 6), (7, 6), (2, 2), padding=(0, 1), stride=(3, 3))
     yield sample(make(2, 3, 48), (4, 6), (1, 3), dilation=(1, 2), padding=(1, 3))
+
+
+def valid_without_onednn(op: Callable[..., object], resized: Sample) -> Sample | None:
+    """PyTorch rejects a transposed convolution whose padding leaves nothing, but oneDNN lets it through. That runs
+    half precision on the CPUs that have instructions for it."""
+    try:
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+            op(resized.input, *resized.args, **resized.kwargs)
+    except (RuntimeError, IndexError) as error:
+        if "Output size is too small" in str(error):
+            return None
+    return resized
