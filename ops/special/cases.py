@@ -68,7 +68,7 @@ CASES = [
     OpCase("i0", bessel.i0),
     OpCase("special.i1", bessel.i1),
     OpCase("special.i0e", bessel.i0e).judged_in_float64(
-        dtypes=[torch.bfloat16], reason="PyTorch sums its series in bfloat16"
+        reason="PyTorch sums its series in half precision for the elements after its last whole vector"
     ),
     OpCase("special.i1e", bessel.i1e),
     OpCase("special.modified_bessel_i0", bessel.i0),
