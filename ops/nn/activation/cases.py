@@ -42,7 +42,11 @@ CASES = [
     OpCase("nn.functional.threshold", piecewise.threshold),
     OpCase("nn.functional.hardshrink", piecewise.hardshrink),
     OpCase("nn.functional.softshrink", piecewise.softshrink),
-    OpCase("nn.functional.gelu", smooth.gelu, extremes=True),
+    OpCase("nn.functional.gelu", smooth.gelu, extremes=True).judged_in_float64(
+        dtypes=[torch.float16, torch.bfloat16, torch.float32],
+        matcher=lambda s: s.input.isposinf().any(),
+        reason="with AVX-512, PyTorch's oneDNN kernel gives NaN for infinity, and its other kernels infinity",
+    ),
     OpCase("nn.functional.silu", smooth.silu).judged_in_float64(
         dtypes=[torch.complex64], reason="1 + exp(-z) cancels near its zeros, and PyTorch computes it in complex64"
     ),
