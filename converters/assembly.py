@@ -18,8 +18,8 @@ from atenforge.ops import Builder, Dim, Like, Sym, Tensor
 from atenforge.ops.core.dtypes import ONNX_TYPES
 from atenforge.ops.core.tensor import Graph, Node, Origin
 
-# The lowest that has opsets 18 to 23's types and node metadata.
-_IR_VERSION = 10
+# Nodes have metadata from this IR version on.
+_MIN_IR_VERSION = 10
 ORIGIN_KEYS = ("atenforge.op", "atenforge.module", "atenforge.source")
 
 
@@ -78,9 +78,10 @@ class _Assembler:
 
     def model(self) -> tuple[onnx.ModelProto, dict[str, torch.Tensor]]:
         """Its initializers have no data: that is beside it, by their names."""
-        model = onnx.ModelProto(ir_version=_IR_VERSION, producer_name="atenforge")
+        model = onnx.ModelProto(producer_name="atenforge")
         model.producer_version = atenforge.__version__
         model.opset_import.add(domain="", version=self._g.opset)
+        model.ir_version = max(onnx.helper.find_min_ir_version_for(model.opset_import), _MIN_IR_VERSION)
         _mark(self._g.main, self._live)
         self._write_graph(model.graph, self._g.main, "main", self._output_names)
         for name, weight in self._weights.items():
