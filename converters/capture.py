@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch.export import Dim, ExportedProgram
 
+from atenforge.converters.archives import require_intact
 from atenforge.converters.errors import CaptureError, ExportError, first_line
 from atenforge.converters.torch_internals import pytree, shaped_like_their_input, traced_as
 from atenforge.ops import aten
@@ -51,6 +52,7 @@ def load_program(path: Path) -> ExportedProgram:
         raise ExportError(f"{path}: no such file")
     if not zipfile.is_zipfile(path):
         raise ExportError(f"{path} is not a .pt2 archive, or is cut short")
+    require_intact(path)
     try:
         with path.open("rb") as file:
             return torch.export.load(file)

@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+from atenforge.converters.archives import require_intact
 from atenforge.converters.errors import ExportError, first_line
 from atenforge.converters.torchscript import internals, text
 from atenforge.converters.torchscript.ir import Script
@@ -41,7 +42,7 @@ def _open_archive(path: Path) -> Script | None:
     try:
         with zipfile.ZipFile(path) as archive:
             records = {name.partition("/")[2] for name in archive.namelist()}
-    except zipfile.BadZipFile:
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
         raise ExportError(f"{path} starts like an archive, but is cut short or damaged") from None
     if "constants.pkl" not in records:
         if "data.pkl" in records:
@@ -49,6 +50,7 @@ def _open_archive(path: Path) -> Script | None:
         if "archive_format" in records or path.suffix == ".pt2":
             return None
         raise ExportError(f"{path} is a zip file, but neither a TorchScript archive nor a .pt2 file")
+    require_intact(path)
     try:
         module: Any = internals.load_module(path)
     except Exception as error:

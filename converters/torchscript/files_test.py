@@ -82,8 +82,9 @@ def zip_of_notes(path):
         (lambda path: path.write_bytes(write_archive(path).read_bytes()[:300]), "cut short"),
         (
             lambda path: path.write_bytes(write_archive(path).read_bytes().replace(b"__buffers__", b"(" * 11)),
-            "can't load",
+            "is damaged",
         ),
+        (lambda path: write_archive(path, CODE.replace("__buffers__", "(")), "can't load"),
         (lambda path: torch.save({"weight": X}, path), "written by torch.save"),
         (lambda path: path.write_bytes(pickle.dumps([1])), "is a pickle"),
         (zip_of_notes, "is a zip file, but neither"),
