@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
-from atenforge.converters.torchscript import runs
+from atenforge.converters.torchscript import limits, runs
 from atenforge.converters.torchscript.evaluator import Evaluator
 from atenforge.converters.torchscript.handlers import handles
 from atenforge.converters.torchscript.ir import Node
@@ -57,18 +58,23 @@ def _pop(items: list[Any], index: int) -> Any:
     return _fixed(items).pop(index)
 
 
+def _repeated(items: list[Any], times: int) -> list[Any]:
+    limits.require_size(len(items) * operator.index(times))
+    return items * times
+
+
 _pure("prim::ListConstruct", lambda *items: list(items))
 _pure("prim::TupleConstruct", lambda *items: items)
 _pure("prim::TupleUnpack", Outputs)
 _pure("aten::len.t aten::len.any", runs.length)
 _pure("aten::list.t aten::copy.t", list)
 _pure("aten::add.t", lambda a, b: a + b)
-_pure("aten::mul.left_t", lambda items, times: items * times)
-_pure("aten::mul.right_", lambda times, items: items * times)
+_pure("aten::mul.left_t", _repeated)
+_pure("aten::mul.right_", lambda times, items: _repeated(items, times))
 _pure("aten::slice.t", lambda items, start, end, step: _fixed(items)[start:end:step])
 _writing("aten::append.t", lambda items, x: items.append(x) or items)
 _writing("aten::add_.t aten::extend.t", lambda items, more: items.extend(more) or items)
-_writing("aten::mul_.t", lambda items, times: items.__imul__(times))
+_writing("aten::mul_.t", lambda items, times: items.__setitem__(slice(None), _repeated(items, times)) or items)
 _writing("aten::insert.t", lambda items, index, x: _fixed(items).insert(index, x))
 _writing("aten::pop.t", _pop)
 _writing("aten::Delete.t", lambda items, index: _fixed(items).pop(index))

@@ -18,12 +18,39 @@ import torch
 from atenforge.converters.errors import ExportError
 from atenforge.converters.torch_internals import find_overload
 from atenforge.converters.torchscript.ir import MAX_BLOCK_DEPTH, REQUIRED, Block, Member, Node, Parameter, Script, Type
+from atenforge.converters.torchscript.limits import MAX_ITEMS
 
 _C: Any = torch._C
 _HIGHLIGHTED = re.compile(r"^(.*)\n *~* <--- HERE", re.MULTILINE)
 _SCRIPTED_AT = re.compile(r'File "([^"]*)", line (\d+)')
 _TRACED_AT = re.compile(r"^(.+)\((\d+)\): \S+$", re.MULTILINE)
 _IN_TORCH = re.compile(r"(^|[/\\])torch[/\\]")
+_COUNT_DOWN = """graph(%left : Tensor):
+  %one : int = prim::Constant[value=1]()
+  %message : str = prim::Constant[value="too many passes"]()
+  %now : Tensor = aten::sub_(%left, %one, %one)
+  %going : bool = aten::Bool(%now)
+  prim::If(%going)
+    block0():
+      -> ()
+    block1():
+      prim::RaiseException(%message)
+      -> ()
+  return (%now)
+"""
+_GROWING = {f"aten::{name}" for name in "add add_ extend format join mul mul_ replace".split()}
+_BOUND_LENGTH = f"""graph(%length : int):
+  %limit : int = prim::Constant[value={MAX_ITEMS}]()
+  %message : str = prim::Constant[value="a list or string holds more than {MAX_ITEMS} items, which is the limit"]()
+  %over : bool = aten::gt(%length, %limit)
+  prim::If(%over)
+    block0():
+      prim::RaiseException(%message)
+      -> ()
+    block1():
+      -> ()
+  return (%length)
+"""
 
 Locator = Callable[[Any], tuple[str, str]]
 
@@ -67,7 +94,7 @@ def script_of_graph(graph: Any, sources: Sequence[str]) -> Script:
     parameters = [Parameter(value.debugName(), _type(value.type())) for value in graph.inputs()]
     source_of = dict(zip(_walk(graph), sources, strict=True))
     body = _block(graph, graph, lambda node: ("", source_of.get(node, "")))
-    return Script("graph", parameters, body, None, run)
+    return Script("graph", parameters, body, None, run, functools.partial(_attempt, graph))
 
 
 def load_module(path: Path) -> Any:
@@ -156,7 +183,42 @@ def _script(function: Any, owner: Any) -> Script:
         Parameter(a.name, _type(a.type), a.default_value if a.has_default_value() else REQUIRED)
         for a in function.schema.arguments[owner is not None :]
     ]
-    return Script(function.name, parameters, _block(graph, graph, _place_in_source), owner, run)
+    body = _block(graph, graph, _place_in_source)
+    return Script(function.name, parameters, body, owner, run, functools.partial(_attempt, graph))
+
+
+def _attempt(original: Any, inputs: list[Any], max_passes: int, on_cpu: bool) -> None:
+    """Runs a copy of the graph that prints nothing, bounds its lists, and ends quietly after `max_passes` of loops."""
+    graph, passes_left = original.copy(), torch.tensor(max_passes + 1, device="cpu")
+    counter = graph.addInput().setType(_C.TensorType.get())
+    for node in list(_walk(graph)):
+        kind = node.kind()
+        if kind in ("prim::Print", "aten::warn"):
+            node.destroy()
+        elif kind == "prim::Loop":
+            body = next(node.blocks())
+            graph.setInsertPoint(next(iter(body.nodes()), body.returnNode()))
+            graph.insertGraph(parse_graph(_COUNT_DOWN), [counter])
+        elif kind == "prim::TupleConstruct" and _type(node.output().type()).kind != "Tuple":
+            node.output().setType(_C.TupleType([]))  # Text may leave the type out, and the interpreter needs one.
+        elif kind in _GROWING:
+            graph.setInsertPoint(node)
+            for value in node.inputs():
+                if value.type().kind() in ("ListType", "StringType"):
+                    graph.insertGraph(parse_graph(_BOUND_LENGTH), [graph.insert("aten::len", [value])])
+        elif on_cpu and kind == "aten::cuda":
+            node.output().replaceAllUsesWith(node.inputsAt(0))
+            node.destroy()
+        elif on_cpu and kind in ("prim::Constant", "aten::device") and _type(node.output().type()).text == "Device":
+            graph.setInsertPoint(node)
+            node.output().replaceAllUsesWith(graph.insertConstant(torch.device("cpu")))
+    graph.makeMultiOutputIntoTuple()
+    try:
+        with _unoptimized():
+            _C._create_function_from_graph("attempt", graph)(*inputs, passes_left)
+    except Exception:
+        if passes_left > 0:
+            raise
 
 
 @contextlib.contextmanager

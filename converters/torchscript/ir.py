@@ -91,6 +91,8 @@ class Script:
     owner: Any
     # Runs it in TorchScript's own interpreter.
     run: Callable[..., Any]
+    # Takes `body`'s inputs, a limit on loops' passes and whether to stay on the CPU. Raises what a run would.
+    attempt: Callable[[list[Any], int, bool], None]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.run(*args, **kwargs)

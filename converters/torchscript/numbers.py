@@ -13,6 +13,7 @@ import torch
 from atenforge.converters import scalars, schemas
 from atenforge.converters.errors import first_line
 from atenforge.converters.torch_internals import OpOverload, pytree, schema
+from atenforge.converters.torchscript import limits
 from atenforge.converters.torchscript.values import Message, Raised, scalar_kind
 from atenforge.ops import Builder, Dim, Number, Sym, UnsupportedError, known
 from atenforge.ops.core.errors import NeedsFixedSizeError
@@ -54,6 +55,7 @@ def apply(g: Builder, op: OpOverload, inputs: Sequence[Any]) -> Any:
             raise UnsupportedError("its argument is text that depends on values known only at run time")
         return Message("".join(x.text if isinstance(x, Message) else x for x in inputs))
     if not any(isinstance(x, Sym | Number) for x in leaves):
+        limits.require_size(_text_length(name, inputs))
         return _in_torch(op, inputs)
     if name in _SPECIAL:
         result = _SPECIAL[name](g, *inputs)
@@ -65,6 +67,22 @@ def apply(g: Builder, op: OpOverload, inputs: Sequence[Any]) -> Any:
     if declared == "float" and scalar_kind(result) is not float:
         return g.number(result) if isinstance(result, Sym | Number) else float(result)
     return g.size_from(result.value) if declared == "int" and isinstance(result, Number) else result
+
+
+def _text_length(name: str, inputs: Sequence[Any]) -> int:
+    """A bound on the result, for the string functions that can give far more than they take."""
+    match name, *inputs:
+        case "center" | "ljust" | "rjust" | "zfill", str(), int(width), *_:
+            return width
+        case "expandtabs", str(text), int(width):
+            return text.count("\t") * width
+        case "replace", str(text), str(old), str(new), *_:
+            return text.count(old) * len(new)
+        case "join", str(separator), list(items):
+            return len(separator) * len(items)
+        case ("mul", str(text), int(times)) | ("mul", int(times), str(text)):
+            return len(text) * times
+    return 0
 
 
 def _in_torch(op: OpOverload, inputs: Sequence[Any]) -> Any:

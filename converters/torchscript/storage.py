@@ -66,6 +66,10 @@ class Storage:
             attribute.overwritten = True
         slot[0] = value
 
+    def tensors(self) -> list[torch.Tensor]:
+        """The stored tensors that have been read."""
+        return [x.original for x in self._tensors.values()]
+
     def updated(self) -> dict[Key, str]:
         """The tensors and scalars that the next call would find changed, with their names."""
         memories = {

@@ -10,9 +10,12 @@ from atenforge.converters.torchscript import internals
 from atenforge.converters.torchscript.ir import MAX_BLOCK_DEPTH, Block, Node, Script
 
 MAX_CHARACTERS = 16 * 2**20
+MAX_LINE_CHARACTERS = 2**20
 MAX_BRACKET_DEPTH = 32
 
-_STRING = r'"(?:\\.|[^"\\])*"'
+# A string that is not closed matches too. Otherwise each quote in it would start another search to the line's end.
+_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"?'
+_CLOSED_STRING = re.compile(_STRING.removesuffix("?"))
 _REMARK = re.compile(rf"({_STRING})|#.*|,\s*scope:.*")
 _DEEP_TYPE = re.compile(rf"(?:\[\s*\]\s*|\?\s*){{{MAX_BRACKET_DEPTH}}}")
 _TENSOR_TYPE = re.compile(
@@ -35,6 +38,9 @@ def parse_ir(text: str) -> Script:
     if len(text) > MAX_CHARACTERS:
         raise ExportError(f"the IR has {len(text)} characters, and the limit is {MAX_CHARACTERS}")
     lines = _without_self(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))).split("\n")
+    for number, line in enumerate(lines, 1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise _malformed(_quote(number, line), f"a line has more than {MAX_LINE_CHARACTERS} characters")
     laid_out, sources = [], []
     for number, indent, line, is_node in _laid_out(map(_cleaned, lines)):
         # torch prints a node without results as ` = op(...)`, but reads it only without the sign.
@@ -89,7 +95,7 @@ def _laid_out(lines: Iterable[str]) -> Iterator[tuple[int, int, str, bool]]:
     for number, line in enumerate(lines, 1):
         if not line:
             continue
-        code, starts_statement = re.sub(_STRING, '""', line), brackets == 0
+        code, starts_statement = re.sub(_STRING, _emptied, line), brackets == 0
         if starts_statement and ended:
             raise _malformed(_quote(number, line), "the graph has ended; give one graph, and nothing after it")
         if not (started or re.match(r"graph\b", code)):
@@ -116,6 +122,10 @@ def _laid_out(lines: Iterable[str]) -> Iterator[tuple[int, int, str, bool]]:
         raise _malformed(last, "the text stops before the graph's return (...) is complete")
 
 
+def _emptied(string: re.Match[str]) -> str:
+    return '""' if _CLOSED_STRING.fullmatch(string[0]) else '"'
+
+
 def _fault(code: str, blocks: int, ended: bool) -> str | None:
     if blocks > MAX_BLOCK_DEPTH:
         return f"blocks nest more than {MAX_BLOCK_DEPTH} deep"
@@ -124,7 +134,8 @@ def _fault(code: str, blocks: int, ended: bool) -> str | None:
     if _DEEP_TYPE.search(code):
         return f"a type nests {MAX_BRACKET_DEPTH} deep or more"
     # torch would make up values for the tensors that its printer leaves out.
-    if re.search(r"value\s*=\s*(<|.*\[\s*\w+Type\{)", code):
+    value = re.search(r"value\s*=\s*(.*)", code)
+    if value and re.search(r"^<|\[\s*\w+Type\{", value[1]):
         return "printed IR does not keep the values of this tensor; export the module or its archive"
     if _SMALL_TENSOR.search(code) and re.search(r":\s*Tensor\b", code):
         return "a tensor constant needs a type that names its dtype, such as Long() or Float(1)"
