@@ -18,7 +18,7 @@ from absl import flags
 class BazelPlugin:
     def __init__(self, flag_arguments: list[str]) -> None:
         self._flag_arguments = flag_arguments
-        self.others_have_tests = False
+        self.has_tests = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self) -> None:
@@ -36,7 +36,9 @@ class BazelPlugin:
             item for item in items if pattern.search(item.name) or pattern.search(item.name.partition("[")[2][:-1])
         ]
         shard, shards = (int(os.environ.get(*pair)) for pair in (("TEST_SHARD_INDEX", "0"), ("TEST_TOTAL_SHARDS", "1")))
-        self.others_have_tests = bool(wanted)
+        self.has_tests = bool(items)
+        if items and not wanted:
+            print(f"\nNo test here matches --test_filter={pattern.pattern}", file=sys.stderr)
         kept = wanted[shard::shards]
         config.hook.pytest_deselected(items=[*set(items).difference(kept)])
         items[:] = kept
@@ -58,7 +60,8 @@ def main(arguments: list[str]) -> int:
         options.append(f"--junitxml={report}")
     plugin = BazelPlugin([argument for argument in arguments if argument not in files])
     status = pytest.main([*options, *files], plugins=[plugin])
-    return 0 if status == pytest.ExitCode.NO_TESTS_COLLECTED and plugin.others_have_tests else int(status)
+    # Bazel gives one filter to every target, so having no match is no failure of this one.
+    return 0 if status == pytest.ExitCode.NO_TESTS_COLLECTED and plugin.has_tests else int(status)
 
 
 if __name__ == "__main__":

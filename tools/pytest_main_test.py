@@ -42,8 +42,14 @@ def test_the_filter_picks_cases(run):
     assert run(TESTBRIDGE_TEST_ONLY="^add-int8$") == (0, ["test_op[add-int8]"])
 
 
-def test_only_a_filter_that_matches_nothing_at_all_fails(run):
+def test_a_filter_may_leave_a_target_or_a_shard_nothing_to_run(run, capfd):
     assert run(TESTBRIDGE_TEST_ONLY="int8", TEST_TOTAL_SHARDS="2", TEST_SHARD_INDEX="1") == (0, [])
+    assert run(TESTBRIDGE_TEST_ONLY="nothing") == (0, [])
+    assert "No test here matches --test_filter=nothing" in capfd.readouterr().err
+
+
+def test_a_file_without_tests_fails(run, tmp_path):
+    (tmp_path / "suite.py").write_text("")
     assert run(TESTBRIDGE_TEST_ONLY="nothing")[0] != 0
 
 
