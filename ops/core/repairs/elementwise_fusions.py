@@ -6,8 +6,8 @@ import functools
 
 import torch
 
-from atenforge.ops import FLOATS, INTEGERS, Builder, Tensor, expands, same
-from atenforge.ops.core.repairs.patterns import barrier, number, operands, producer
+from atenforge.ops import FLOATS, INTEGERS, Builder, Tensor, expands, known, same
+from atenforge.ops.core.repairs.patterns import barrier, number, operands, producer, unfused_add
 
 # How many nodes to look at before giving up on telling whether a value is constant.
 _SEARCH_LIMIT = 32
@@ -49,6 +49,14 @@ def _keeping_added_dims(op: str, g: Builder, a: Tensor, b: Tensor) -> Tensor | N
 
 for _op in ("Add", "Mul", "Div"):
     expands(_op, FLOATS, repair=True)(functools.partial(_keeping_added_dims, _op))
+
+
+@expands("Add", [torch.float16, torch.float32], repair=True, fixed_in=(1, 32))
+def bias_that_may_be_empty(g: Builder, a: Tensor, b: Tensor) -> Tensor | None:
+    """Fused with a GELU, it would end the process by dividing by its length."""
+    if min(a.rank, b.rank) != 1 or known(a.shape[-1] > 0) or known(b.shape[-1] > 0):
+        return None
+    return unfused_add(g, a, b)
 
 
 @expands("Clip", [torch.float64, *INTEGERS], repair=True)

@@ -149,6 +149,26 @@ def test_scales_round_a_product_keep_their_value(name):
     check(FALSE_SCALES[name], sample())
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 4), (0, 3, 4), (2, 0, 4), (2, 3, 0)])
+def test_a_product_takes_an_empty_batch_that_was_moved(shape):
+    def product(g, x):
+        return g.permute(x, [1, 0, 2]) @ g.permute(x, [1, 2, 0])
+
+    g = Builder(Target.parse())
+    session = Session(assemble(g, [product(g, g.input("x", F32, ["a", "b", "c"]))]))
+    torch.testing.assert_close(session.run([sample(shape)])[0], product(Eager, sample(shape)))
+
+
+@pytest.mark.parametrize(("shape", "order"), [((4, 4), [1, 0]), ((4, 4, 4), [0, 1, 2])])
+def test_a_batch_norm_after_a_product_keeps_its_channels(shape, order):
+    g = Builder(Target.parse())
+    x, weight, values = sample(shape), sample((4, 4)), torch.arange(1.0, 5.0)
+    product = g.permute(g.input("x", F32, shape) @ g.constant(weight), order)
+    (actual,) = Session(assemble(g, [g.op.BatchNormalization(product, *[g.constant(values)] * 4)])).run([x])
+    expected = torch.nn.functional.batch_norm((x @ weight).permute(order), *[values] * 4)
+    torch.testing.assert_close(actual, expected)
+
+
 def test_an_infinite_factor_stays_out_of_a_convolution():
     g = Builder(Target.parse())
     x, weight = sample(), sample((4, 4, 1))
@@ -176,6 +196,14 @@ def test_a_clip_after_a_relu_loads(dtype, between):
         return g.op.Clip(between(g.op.Relu(x - 2)), *(g.constant(torch.tensor(n, dtype=dtype)) for n in (-1, 3)))
 
     check(clipped, sample(dtype=dtype))
+
+
+def test_a_gelu_takes_an_empty_bias():
+    g = Builder(Target.parse())
+    x, bias = g.input("x", F32, [3, "n"]), g.input("bias", F32, ["n"])
+    session = Session(assemble(g, [g.op.Gelu(x + bias)]))
+    for inputs in ([sample((3, n)), sample((n,))] for n in (2, 0)):
+        torch.testing.assert_close(session.run(inputs)[0], torch.nn.functional.gelu(sum(inputs)))
 
 
 def test_a_range_of_indices_is_checked_against_the_size():

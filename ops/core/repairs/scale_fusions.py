@@ -1,4 +1,4 @@
-"""Keeps extreme scales from being moved across a product.
+"""Keeps scales from being moved across a product where that changes the result.
 
 MatMulScaleFusion gathers the constant factors on both sides of a MatMul into one float32 that is applied last, and
 ConvMulFusion multiplies a factor into the weights. That changes only the rounding, unless a value leaves its range.
@@ -7,11 +7,12 @@ ConvMulFusion multiplies a factor into the weights. That changes only the roundi
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import torch
 
 from atenforge.ops import FLOATS, Builder, Tensor, expands
-from atenforge.ops.core.repairs.patterns import barrier, both_orders, number, origin, producer, with_number
+from atenforge.ops.core.repairs.patterns import barrier, both_orders, number, operands, origin, producer, with_number
 
 # For each operand and for the result. Three such shifts leave float32 over half of its range of exponents.
 _MAX_BINARY_ORDERS = 20
@@ -36,6 +37,17 @@ def multiplied_product(g: Builder, a: Tensor, b: Tensor) -> Tensor | None:
 @expands("Div", FLOATS, repair=True)
 def divided_product(g: Builder, a: Tensor, b: Tensor) -> Tensor | None:
     return barrier(g, a) / b if b.constant is not None and _would_absorb(g, a, b) else None
+
+
+@expands("BatchNormalization", FLOATS, repair=True, fixed_in=(1, 32))
+def batch_norm_of_product(g: Builder, x: Tensor, *parameters: Tensor, **attributes: Any) -> Tensor | None:
+    """MatmulBNFusion takes the channels for a matrix's columns, whatever the rank and the reshaping in between."""
+    source = origin(x)
+    while reshape := producer(source, "Reshape"):
+        source = origin(operands(reshape)[0])
+    if not producer(source, "MatMul") or (source is x and x.rank == 2) or attributes.get("training_mode"):
+        return None
+    return g.emit("BatchNormalization", [barrier(g, x), *parameters], attributes)[0]
 
 
 def _would_absorb(g: Builder, x: Tensor, factor: Tensor) -> bool:
