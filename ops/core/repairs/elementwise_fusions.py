@@ -22,6 +22,12 @@ def integer_reciprocal(g: Builder, a: Tensor, b: Tensor) -> Tensor | None:
     return barrier(g, g.op.Div(a, b)) if may_be_one else None
 
 
+@expands("Div", FLOATS, repair=True, fixed_in=(1, 23))
+def float_reciprocal(g: Builder, a: Tensor, b: Tensor) -> Tensor | None:
+    """DivMulFusion can crash 1.20 as it loads the model. The fusion of an RMS norm needs it, and is left alone."""
+    return barrier(g, a / b) if number(a) == 1 and not producer(b, "Sqrt") else None
+
+
 def _may_be_folded(x: Tensor) -> bool:
     """Whether the runtime may find `x` to be a constant, as it folds more ops than the builder does."""
     pending = [x]
