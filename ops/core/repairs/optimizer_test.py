@@ -120,7 +120,8 @@ def test_a_layer_norm_between_casts_is_right_and_fused(source, result, tmp_path)
         return affine(g, divided(g, centred(g, x.to(F32))).to(result))
 
     check(norm, sample(dtype=source))
-    assert "LayerNormalization" in optimized_ops(build(norm, sample(dtype=source)), tmp_path)
+    if not Target.parse().predates((1, 21)):  # Before, the repair of Sqrt leaves no pattern to fuse.
+        assert "LayerNormalization" in optimized_ops(build(norm, sample(dtype=source)), tmp_path)
 
 
 def test_a_float64_norm_keeps_its_epsilon():
