@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 
 from atenforge.converters import schemas
 from atenforge.converters.torch_internals import OpOverload, example_size, pytree, schema, shares_memory
-from atenforge.converters.variables import Variable
+from atenforge.converters.variables import Variable, View
 from atenforge.ops import Number, Sym, Tensor, UnsupportedError, axis, known
 from atenforge.ops.core.inference import op_set
 
@@ -28,6 +29,11 @@ _ORDER_KEEPING = op_set(
     unflatten unsqueeze view_as"""
 )
 _OWN_INVERSE = op_set("_conj _neg_view adjoint conj mH mT matrix_H numpy_T swapaxes swapdims t transpose")
+_CONJUGATING = op_set("_conj adjoint conj mH matrix_H")
+# Where these give a view at all, it is of the same elements in the same places, whatever their dtype.
+_IN_PLACE = op_set(
+    """_neg_view alpha_dropout conj_physical dropout feature_alpha_dropout feature_dropout to to_dense type_as"""
+)
 
 
 def _name(op: OpOverload) -> str:
@@ -81,7 +87,19 @@ def hollow(example: torch.Tensor) -> torch.Tensor:
     return tensor.conj() if example.is_conj() else tensor
 
 
-def put_back(
+def view_of(
+    op: OpOverload, bound: Mapping[str, Any], take: Callable[[Tensor], Tensor], is_shared: Callable[[], bool]
+) -> View:
+    name = _name(op)
+    restore = Tensor.conj if name in _CONJUGATING else operator.neg if name == "_neg_view" else _unchanged
+    return View(take, _put_back(op, bound, take), _unchanged if name in _IN_PLACE else take, restore, is_shared)
+
+
+def _unchanged(x: Tensor) -> Tensor:
+    return x
+
+
+def _put_back(
     op: OpOverload, bound: Mapping[str, Any], take: Callable[[Tensor], Tensor]
 ) -> Callable[[Tensor, Tensor], Tensor] | None:
     """The inverse of a view, as (parent, new view) -> new parent."""

@@ -75,7 +75,7 @@ def export(
             runtime=runtime,
         )
         report(f"converting for {request.target}")
-        program = request.convert()
+        program, _ = request.convert()
         for example in request.examples(program) if verify else ():
             report(f"comparing with PyTorch at {example.label}")
             verify_program(program, request.source.reference(), example)

@@ -110,9 +110,11 @@ class _Assembler:
         for x in graph.outputs:
             output = x
             if x not in unclaimed:
-                nodes.append(Node("Identity", [x], {}, Origin()))
-                output = self._g.value(Like(x.dtype, x.shape), nodes[-1])
-                nodes[-1].outputs = [output]
+                copy = Node("Identity", [x], {}, Origin())
+                output = self._g.value(Like(x.dtype, x.shape), copy)
+                copy.outputs = [output]
+                # Not at the end: ONNX Runtime starts from the last node, which is the one that waits for the checks.
+                nodes.insert(nodes.index(x.node) + 1 if x.node in nodes else 0, copy)
             unclaimed.discard(x)
             outputs.append(output)
         return outputs

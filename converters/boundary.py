@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from atenforge.converters.checks import Check
 from atenforge.converters.errors import ExportError, UnsupportedModelError
 from atenforge.converters.interpreter import Interpreter
 from atenforge.converters.variables import Variable
@@ -43,11 +44,19 @@ class Naming:
         return self.axes[tensor_position].get(axis) if tensor_position < len(self.axes) else None
 
 
+@dataclasses.dataclass(frozen=True)
+class Converted:
+    """What a front end gives."""
+
+    outputs: list[Tensor]
+    checks: Sequence[Check]  # Those that every run makes.
+
+
 def finish(interpreter: Interpreter, results: Iterable[Any]) -> list[Tensor]:
     """The graph's outputs, from a model's flattened results. Raises for all the calls that failed on the way."""
     if problems := interpreter.problems:
         raise UnsupportedModelError(problems) from problems[0].cause
-    return [_as_tensor(interpreter.g, result) for result in results if result is not None]
+    return interpreter.checks.attach([_as_tensor(interpreter.g, result) for result in results if result is not None])
 
 
 def _as_tensor(g: Builder, result: Any) -> Tensor:

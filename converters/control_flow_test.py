@@ -84,9 +84,3 @@ def test_a_python_branch_on_a_size_is_checked_at_run_time(condition):
     torch.testing.assert_close(program(torch.ones(2))[0], model(torch.ones(2)))
     with pytest.raises(Exception, match=r"take another path at control_flow_test\.py:\d+"):
         program(torch.ones(7))
-
-
-def test_guards_of_torch_s_own_are_not_enforced():
-    pool = nn.Sequential(nn.AvgPool1d(2), nn.ReLU(), nn.Flatten())
-    program = atenforge.export(pool, torch.ones(2, 2, 8), dynamic_axes={"input": [0, 2]})
-    torch.testing.assert_close(program(torch.ones(1, 2, 2))[0], torch.ones(1, 2))

@@ -37,13 +37,13 @@ def trace_through(
     def fake(name: str, x: Any) -> Any:
         if isinstance(x, Number):
             raise NeedsFixedSizeError(x.sources())
-        if isinstance(x, Sym) and x.assumed is None and x not in sizes:
+        if isinstance(x, Sym) and x not in sizes:
             sizes[x] = fresh_size(shape_env, x.low)
             symbols.bind(expression(sizes[x]), x)
         if isinstance(x, Tensor):
             inputs.append((name, x, torch.empty([fake(name, size) for size in x.shape], dtype=x.dtype, device="cpu")))
             return inputs[-1][2]
-        return sizes.get(x, x.assumed) if isinstance(x, Sym) else x
+        return sizes[x] if isinstance(x, Sym) else x
 
     recorder, results = Recorder(), []
     with FakeTensorMode(shape_env=shape_env, allow_non_fake_inputs=True), shape_env.ignore_fresh_unbacked_symbols():

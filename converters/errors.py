@@ -55,6 +55,10 @@ class StatefulModelError(ExportError):
         )
 
 
+class CheckFailedError(ExportError):
+    """An exported model was run on inputs that it does not hold for."""
+
+
 class VerificationError(ExportError):
     """The exported model and PyTorch disagree."""
 

@@ -11,29 +11,30 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from atenforge.converters import guards
 from atenforge.converters.assembly import live_values
-from atenforge.converters.boundary import Naming, finish
+from atenforge.converters.boundary import Converted, Naming, finish
+from atenforge.converters.checks import Checks
 from atenforge.converters.errors import ExportError, StatefulModelError
 from atenforge.converters.fx_graph import Observer, Walker
 from atenforge.converters.interpreter import Interpreter, read
 from atenforge.converters.symbols import Symbols
 from atenforge.converters.torch_internals import FakeTensor, expression
 from atenforge.converters.variables import Variable
-from atenforge.ops import Builder, Dim, Tensor, UnsupportedError
+from atenforge.ops import Builder, Dim, Sym, Tensor, UnsupportedError
 
 _STORED = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 
 
-def convert(g: Builder, program: ExportedProgram, naming: Naming, observe: Observer | None = None) -> list[Tensor]:
-    """Builds the program's graph in `g`, and returns its outputs."""
-    outputs, written = _convert(g, program, naming, (), observe)
+def convert(g: Builder, program: ExportedProgram, naming: Naming, observe: Observer | None = None) -> Converted:
+    """Builds the program's graph in `g`."""
+    converted, written = _convert(g, program, naming, (), observe)
     if written:
         _refuse_state(Builder(g.target), program, naming, written)
-    return outputs
+    return converted
 
 
 def _convert(
     g: Builder, program: ExportedProgram, naming: Naming, unknown: Collection[str], observe: Observer | None = None
-) -> tuple[list[Tensor], dict[str, Tensor]]:
+) -> tuple[Converted, dict[str, Tensor]]:
     """Also returns the stored tensors that the program writes. Those named in `unknown` are not constants."""
     interpreter, symbols = Interpreter(g), Symbols(g)
     stored = {**program.state_dict, **program.constants}
@@ -52,7 +53,7 @@ def _convert(
             elif spec.kind != InputKind.USER_INPUT:
                 raise UnsupportedError(f"it is a {spec.kind.name.lower()}")
             elif isinstance(example, torch.Tensor):
-                inputs.append(_tensor_input(symbols, naming, tensors_seen, node.name, example))
+                inputs.append(_tensor_input(symbols, interpreter.checks, naming, tensors_seen, node.name, example))
                 tensors_seen += 1
             elif isinstance(example, torch.SymInt):
                 inputs.append(g.size_from(g.input(naming.input(len(g.main.inputs), node.name), torch.int64, [])))
@@ -62,6 +63,9 @@ def _convert(
         except UnsupportedError as error:
             raise ExportError(f"{spec.target or node.name} can't be exported: {error}") from None
 
+    specs = program.graph_signature.input_specs
+    given = [x for spec, x in zip(specs, inputs, strict=True) if spec.kind == InputKind.USER_INPUT]
+    guards.enforce(program, given, symbols, interpreter.checks)
     results = list(
         zip(
             program.graph_signature.output_specs,
@@ -70,11 +74,11 @@ def _convert(
         )
     )
     outputs = finish(interpreter, [result for spec, result in results if spec.kind == OutputKind.USER_OUTPUT])
-    outputs = guards.enforce(symbols, [node.meta.get("val") for node in placeholders], outputs)
     for spec, result in results:
         if spec.kind != OutputKind.USER_OUTPUT and spec.target in state:
             state[spec.target][0].write(read(result))
-    return outputs, {name: initial for name, (variable, initial) in state.items() if variable.read() is not initial}
+    written = {name: initial for name, (variable, initial) in state.items() if variable.read() is not initial}
+    return Converted(outputs, interpreter.checks.unconditional), written
 
 
 def _stored(g: Builder, name: str, value: torch.Tensor) -> Tensor:
@@ -85,7 +89,7 @@ def _stored(g: Builder, name: str, value: torch.Tensor) -> Tensor:
 
 
 def _tensor_input(
-    symbols: Symbols, naming: Naming, position: int, default_name: str, example: torch.Tensor
+    symbols: Symbols, checks: Checks, naming: Naming, position: int, default_name: str, example: torch.Tensor
 ) -> Variable:
     _require_dense(example)
     g = symbols.g
@@ -100,7 +104,13 @@ def _tensor_input(
             shape.append(known)
     value = g.input(name, example.dtype, shape)
     for formula, dim_name in fresh.items():
-        symbols.bind(formula, g.sizes.named[dim_name])
+        symbols.bind_input(formula, g.sizes.named[dim_name], checks)
+    # A runtime does not hold two dims of one name to one size.
+    fed = g.main.inputs[-1]
+    for axis, size in enumerate(fed.shape):
+        if isinstance(size, Sym) and size.sources() != [f"dim {axis} of {name}"]:
+            message = f"The program was captured with dim {axis} of {name} tied to {' and '.join(size.sources())}"
+            checks.require(g.sizes.read(fed, axis, name, kind="input") == size, message)
     return Variable(value, example)
 
 
@@ -111,8 +121,8 @@ def _require_dense(tensor: torch.Tensor) -> None:
 
 def _refuse_state(g: Builder, program: ExportedProgram, naming: Naming, written: Collection[str]) -> None:
     """An ONNX model forgets between runs, so it would match a stateful one only the first time."""
-    outputs, state = _convert(g, program, naming, unknown=written)
-    live = live_values(g, outputs)
+    converted, state = _convert(g, program, naming, unknown=written)
+    live = live_values(g, converted.outputs)
     carried = [name for name, initial in state.items() if initial.real in live]
     if carried:
         raise StatefulModelError(carried)

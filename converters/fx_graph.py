@@ -103,10 +103,9 @@ class Walker:
             self._observe(node, result.read())
         return result
 
-    @staticmethod
-    def _reconcile(symbols: Symbols, result: Any, example: Any) -> None:
+    def _reconcile(self, symbols: Symbols, result: Any, example: Any) -> None:
         if isinstance(result, Variable) and isinstance(example, torch.Tensor):
-            symbols.reconcile(result.read(), example)
+            symbols.reconcile(result.read(), example, self.interpreter.checks)
             result.example = example
         elif isinstance(result, int | Sym) and isinstance(example, torch.SymInt):
             symbols.bind(expression(example), result)

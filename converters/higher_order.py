@@ -71,10 +71,18 @@ def _map(walker: Walker, body: fx.GraphModule, sequences: list[Any], captured: l
 
 def _run_pure(walker: Walker, body: fx.GraphModule, operands: Sequence[Any]) -> list[Any]:
     variables = wrap(operands)
-    results = read(walker.scoped().run(body.graph, variables))
+    checks = walker.interpreter.checks
+    outer, checks.passed[0] = checks.passed[0], True
+    try:
+        results = read(walker.scoped().run(body.graph, variables))
+        results = results if isinstance(results, list) else [results]
+        if checks.passed[0] is not True:
+            results = _like(walker.g, results, checks.attach(_tensors(walker.g, results)))
+    finally:
+        checks.passed[0] = outer
     if any(after is not before for before, after in zip(operands, read(variables), strict=True)):
         raise UnsupportedError("its body writes to a tensor from outside: clone that tensor and return it")
-    return results if isinstance(results, list) else [results]
+    return results
 
 
 def _tensors(g: Builder, values: Sequence[Any]) -> list[Tensor]:

@@ -9,16 +9,17 @@ from typing import Any
 import torch
 
 from atenforge.converters import aliasing, schemas
+from atenforge.converters.checks import Checks
 from atenforge.converters.errors import Problem
 from atenforge.converters.torch_internals import OpOverload, composite, decomposition, example_size, schema
-from atenforge.converters.variables import Variable, View
-from atenforge.ops import Builder, Tensor, UnsupportedError, same_shape
+from atenforge.converters.variables import Variable
+from atenforge.ops import Builder, Tensor, UnsupportedError, known, same_shape
 from atenforge.ops.core.inference import op_set
 from atenforge.ops.core.registry import lowerings
 
-# An ONNX graph can't raise, and nothing reads what these return.
+# Nothing reads what these return.
 _WITHOUT_RESULT = op_set(
-    """aten::_assert_async aten::_assert_scalar aten::_assert_tensor_metadata aten::_linalg_check_errors aten::_print
+    """aten::_assert_async aten::_assert_tensor_metadata aten::_linalg_check_errors aten::_print
     aten::sym_constrain_range aten::sym_constrain_range_for_size profiler::_record_function_enter_new
     profiler::_record_function_exit"""
 )
@@ -26,6 +27,7 @@ _READING_MEMORY = op_set(
     """aten::as_strided aten::as_strided_ aten::as_strided_copy aten::as_strided_scatter aten::resize aten::resize_as
     aten::sym_stride prims::as_strided prims::as_strided_scatter"""
 )
+_RESIZED_VIEW = "`out=` resizes a tensor that shares its memory with another: pass one of the result's shape"
 
 
 def map_nested(function: Callable[[Any], Any], value: Any) -> Any:
@@ -44,6 +46,7 @@ def wrap(value: Any) -> Any:
 class Interpreter:
     def __init__(self, g: Builder) -> None:
         self.g = g
+        self.checks = Checks(g)
         self.problems: list[Problem] = []
         self.reached: set[str] = set()  # The overloads whose lowerings have run.
         self._lowerings = lowerings()
@@ -52,6 +55,8 @@ class Interpreter:
         """Runs `op` on Variables, with its aliasing and its writes. `example` is PyTorch's real or fake result."""
         if schema(op).name in _WITHOUT_RESULT:
             return None
+        if op is torch.ops.aten._assert_scalar.default:
+            return self.checks.require(args[0] != 0, args[1])
         bound = schemas.bind(op, args, kwargs)
         if torch.Tag.inplace_view in op.tags:
             subject: Variable = bound["self"]
@@ -69,7 +74,7 @@ class Interpreter:
         if targets := _returned_arguments(op):
             results = result if len(targets) > 1 else [result]
             for name, value in zip(targets, results, strict=True):
-                _overwrite(bound[name], value, resize=name != "self")
+                self._overwrite(bound[name], value, may_resize=name != "self")
             return [bound[name] for name in targets] if len(targets) > 1 else bound[targets[0]]
         if isinstance(result, list | tuple):
             examples = example if isinstance(example, list | tuple) else [None] * len(result)
@@ -92,6 +97,22 @@ class Interpreter:
         if definition := composite(op):
             return trace_through(self, definition, op, values)
         raise UnsupportedError("no lowering")
+
+    def _overwrite(self, target: Variable, value: Tensor, *, may_resize: bool) -> None:
+        old = target.read()
+        value = value.to(old.dtype)
+        if not may_resize or same_shape(old.shape, value.shape):
+            target.write(value)
+        elif not target.shares_memory():
+            target.become(Variable(value))
+        else:
+            # The result would spill over the memory behind the view, in an order that only strides can tell.
+            sizes_agree = [a == b for a, b in zip(old.shape, value.shape, strict=False) if not known(a == b)]
+            if old.rank != value.rank or any(agrees is False for agrees in sizes_agree):
+                raise UnsupportedError(_RESIZED_VIEW)
+            for agrees in sizes_agree:
+                self.checks.require(agrees, _RESIZED_VIEW)
+            target.write(self.g.reshape(value, old.shape))
 
     def _out_of_place(self, op: OpOverload) -> OpOverload:
         twin = schemas.twin(op)
@@ -125,7 +146,7 @@ class Interpreter:
             return taken if index is None else taken[index]
 
         is_shared = aliasing.sharing_test(op, bound, source, example, position)
-        variable = source.view(result, View(take, aliasing.put_back(op, values, take), is_shared))
+        variable = source.view(result, aliasing.view_of(op, values, take, is_shared))
         variable.example = example
         return variable
 
@@ -138,15 +159,6 @@ def _returned_arguments(op: OpOverload) -> list[str]:
     if not written:
         return []
     return written[-len(schema(op).returns) :] if returns_them and written[0] != "self" else written[:returns_them]
-
-
-def _overwrite(target: Variable, value: Tensor, *, resize: bool) -> None:
-    old = target.read()
-    value = value.to(old.dtype)
-    if resize and not same_shape(old.shape, value.shape) and (old.is_empty or old.rank != value.rank):
-        target.become(Variable(value))
-    else:
-        target.write(value)
 
 
 def _require_plain_memory(variable: Variable, storage_offset: object) -> None:

@@ -49,6 +49,25 @@ def cast_that_is_no_copy(x):
     return y
 
 
+def piece_of_a_cast_that_is_no_copy(x):
+    y = x.clone()
+    y.float().chunk(2, 1)[0].mul_(2)
+    return y
+
+
+def more_positions_than_the_dtype_holds(x):
+    y = (x > 0).to(torch.uint8).repeat(1, 64)
+    y.to(torch.uint8).chunk(2, 1)[1].add_(3)
+    return y
+
+
+def diagonal_of_a_conjugate(x):
+    z = torch.complex(x[:2], x[:2])
+    z.diagonal().conj().add_(1j)
+    z.real.diagonal().add_(1)
+    return z
+
+
 def dropout_returns_its_input(x):
     y = x.clone()
     nn.functional.dropout(y, training=False).neg_()
@@ -118,6 +137,9 @@ def the_input_itself(x):
         reshape_that_is_a_view,
         reshape_that_copies,
         cast_that_is_no_copy,
+        piece_of_a_cast_that_is_no_copy,
+        more_positions_than_the_dtype_holds,
+        diagonal_of_a_conjugate,
         dropout_returns_its_input,
         diagonal,
         one_copy_of_an_expanded_view,
@@ -136,6 +158,24 @@ def test_writes_reach_every_alias(function):
     for x in (torch.randn(3, 4), torch.randn(6, 4)):
         expected = function(x.clone())
         torch.testing.assert_close(program(x), expected if isinstance(expected, tuple) else (expected,))
+
+
+@pytest.mark.parametrize("view", [lambda y: y[0], lambda y: y[:1], lambda y: y[:0]])
+def test_an_out_argument_that_outgrows_its_view_is_refused(view):
+    def model(x):
+        y = x.clone()
+        torch.add(x[:2], 1, out=view(y))
+        return y
+
+    with pytest.raises(atenforge.ExportError, match="resizes a tensor that shares its memory"):
+        atenforge.export(model, torch.ones(4, 4))
+
+
+@pytest.mark.parametrize("divide", [torch.remainder, torch.fmod, torch.floor_divide])
+def test_nothing_may_be_divided_by_zero(divide):
+    program = atenforge.export(lambda x: divide(x, x.shape[0]), torch.ones(3, 2).long(), dynamic_axes={"x": [0]})
+    for x in (torch.ones(0, 2).long(), torch.arange(8).reshape(4, 2)):
+        torch.testing.assert_close(program(x)[0], divide(x, x.shape[0]))
 
 
 def test_a_saved_program_keeps_its_aliasing(tmp_path):

@@ -12,7 +12,7 @@ from atenforge.converters.errors import ExportError
 Shapes: TypeAlias = Sequence[Sequence[int]] | Mapping[str, Sequence[int]]
 METADATA_KEY = "atenforge.profile"
 _FORMAT_VERSION = 1
-_POINTS = ("min", "opt", "max")
+POINTS = ("min", "opt", "max")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class Profile:
     def ranges(self, examples: Mapping[str, Sequence[int]]) -> dict[str, dict[str, list[int]]]:
         """The three shapes of each input, checked against each other and against the example's shape."""
         ranges: dict[str, dict[str, list[int]]] = {name: {} for name in examples}
-        for point in _POINTS:
+        for point in POINTS:
             for name, shape in _by_name(point, getattr(self, point), examples).items():
                 ranges[name][point] = shape
         for name, example in examples.items():

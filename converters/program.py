@@ -12,7 +12,8 @@ import onnx_ir as ir
 import torch
 
 from atenforge.converters import saving
-from atenforge.converters.errors import ExportError
+from atenforge.converters.checks import failed_check
+from atenforge.converters.errors import CheckFailedError, ExportError
 from atenforge.converters.session import Session
 from atenforge.converters.torch_internals import pytree
 
@@ -39,7 +40,12 @@ class Program:
     def __call__(self, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, ...]:
         """Runs the model in ONNX Runtime on arguments like the example's, and returns its flattened results."""
         self._session = self._session or Session(self.model)
-        outputs = zip(self._session.run(self._inputs(args, kwargs)), self._complex_outputs, strict=True)
+        try:
+            outputs = zip(self._session.run(self._inputs(args, kwargs)), self._complex_outputs, strict=True)
+        except Exception as error:
+            if message := failed_check(error):
+                raise CheckFailedError(message) from None
+            raise
         return tuple(torch.view_as_complex(x) if was_complex else x for x, was_complex in outputs)
 
     def _inputs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:

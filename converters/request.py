@@ -15,6 +15,7 @@ from atenforge.converters.boundary import Naming
 from atenforge.converters.errors import ExportError
 from atenforge.converters.profiles import Profile
 from atenforge.converters.program import Program
+from atenforge.converters.size_probes import SizeProbe
 from atenforge.converters.sources import Source, open_source, resized, tensor_inputs, with_tensors
 from atenforge.converters.torch_internals import pytree
 from atenforge.ops import Builder
@@ -66,28 +67,34 @@ class Request:
         naming = dataclasses.replace(naming, axes=shape_requests.dynamic_axes(examples, dynamic_axes, ranges, naming))
         return Request(source, target, naming, dynamic_shapes, ranges)
 
-    def convert(self) -> Program:
+    def convert(self) -> tuple[Program, SizeProbe]:
         g, source, naming = Builder(self.target), self.source, self.naming
-        outputs = source.convert(g, naming, self.dynamic_shapes)
+        converted = source.convert(g, naming, self.dynamic_shapes)
+        outputs, probe = converted.outputs, SizeProbe(g, converted.checks)
         if len(naming.inputs) > len(g.main.inputs):
             raise ExportError(f"got {len(naming.inputs)} input names, but the model has {len(g.main.inputs)} inputs")
         shape_requests.require_dynamic(g, naming)
         model = assemble(g, outputs, naming.outputs)
         if self.ranges:
+            if len(self.ranges) == len(g.main.inputs):
+                probe.require_range(*map(self._profile_shapes, profiles.POINTS))
             model.metadata_props[profiles.METADATA_KEY] = profiles.metadata(self.ranges)
         leaves = pytree.tree_leaves((source.args, source.kwargs))
         fed = [isinstance(leaf, torch.Tensor) for leaf in leaves]
         if sum(fed) < len(g.main.inputs):
             fed = [isinstance(leaf, torch.Tensor) or type(leaf) is int for leaf in leaves]
-        return Program(model, [x.is_complex for x in outputs], list(source.kwargs), fed)
+        return Program(model, [x.is_complex for x in outputs], list(source.kwargs), fed), probe
 
     def examples(self, program: Program) -> Iterator[Example]:
         """The user's inputs, and those inputs at a profile's three shapes."""
         if program.model.graph.inputs and not (self.source.args or self.source.kwargs):
             raise ExportError("verifying needs example inputs, and this model came without any")
         yield Example("the example inputs", self.source.args, self.source.kwargs)
-        for point in ("min", "opt", "max") if self.ranges else ():
-            yield self.at(f"the profile's {point} shapes", [shapes[point] for shapes in self.ranges.values()])
+        for point in profiles.POINTS if self.ranges else ():
+            yield self.at(f"the profile's {point} shapes", self._profile_shapes(point))
+
+    def _profile_shapes(self, point: str) -> list[list[int]]:
+        return [list(shapes[point]) for shapes in self.ranges.values()]
 
     def at(self, label: str, shapes: Sequence[Sequence[int]]) -> Example:
         tensors = [resized(x, shape) for x, shape in zip(tensor_inputs(self.source), shapes, strict=True)]

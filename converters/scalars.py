@@ -36,6 +36,19 @@ def apply(g: Builder, function: Callable[..., Any], args: Sequence[Any]) -> Any:
     raise UnsupportedError("no lowering for a value known only at run time")
 
 
+def _round(g: Builder, x: Scalar, digits: int | None = None) -> Scalar:
+    """Python's `round`, which takes a half to the even neighbour."""
+    if digits is None:
+        return _rounded("Round", g, x)
+    if not isinstance(x, Sym):
+        raise UnsupportedError("Python rounds a float to digits in decimal arithmetic, which ONNX lacks")
+    if digits >= 0:
+        return x
+    unit = 10 ** -int(digits)
+    is_odd = x // unit % 2
+    return (x + unit // 2 - 1 + is_odd) // unit * unit
+
+
 def _rounded(op: str | None, g: Builder, x: Scalar) -> Dim:
     if isinstance(x, Sym):
         return x
@@ -70,7 +83,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{function: functools.partial(_bitwise, function) for function in (operator.and_, operator.or_, operator.xor)},
     math.floor: functools.partial(_rounded, "Floor"),
     math.ceil: functools.partial(_rounded, "Ceil"),
-    round: functools.partial(_rounded, "Round"),
+    round: _round,
     operator.lshift: lambda g, x, bits: x * 2 ** int(bits),
     operator.rshift: lambda g, x, bits: x // 2 ** int(bits),
     operator.pos: lambda g, x: x,

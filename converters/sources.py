@@ -12,11 +12,11 @@ import torch
 from torch.export import Dim, ExportedProgram
 
 from atenforge.converters import capture, exported_program
-from atenforge.converters.boundary import Naming
+from atenforge.converters.boundary import Converted, Naming
 from atenforge.converters.errors import ExportError
 from atenforge.converters.torch_internals import pytree
 from atenforge.converters.torchscript.source import open_script
-from atenforge.ops import Builder, Tensor
+from atenforge.ops import Builder
 from atenforge.ops.core.dtypes import describe
 
 
@@ -32,7 +32,7 @@ class Source(Protocol):
     def reference(self) -> Callable[..., Any]:
         """The model as PyTorch runs it."""
 
-    def convert(self, g: Builder, naming: Naming, dynamic_shapes: Any) -> list[Tensor]:
+    def convert(self, g: Builder, naming: Naming, dynamic_shapes: Any) -> Converted:
         """Builds the graph. `dynamic_shapes` is the user's; without it, the axes in `naming` are the dynamic ones."""
 
 
@@ -76,7 +76,7 @@ class _Module:
     def reference(self) -> Callable[..., Any]:
         return self.module
 
-    def convert(self, g: Builder, naming: Naming, dynamic_shapes: Any) -> list[Tensor]:
+    def convert(self, g: Builder, naming: Naming, dynamic_shapes: Any) -> Converted:
         if hasattr(dynamic_shapes, "dynamic_shapes"):  # A ShapesCollection, or AdditionalInputs.
             dynamic_shapes = dynamic_shapes.dynamic_shapes(self.module, self.args, self.kwargs)
         # Tensors of our own: torch.export leaves marks on those it is given, and takes one given twice for one input.
@@ -126,7 +126,7 @@ class _Captured:
     def reference(self) -> Callable[..., Any]:
         return self.program.module()
 
-    def convert(self, g: Builder, naming: Naming, dynamic_shapes: Any) -> list[Tensor]:
+    def convert(self, g: Builder, naming: Naming, dynamic_shapes: Any) -> Converted:
         if dynamic_shapes is not None:
             raise ExportError("an ExportedProgram's shapes are settled: give dynamic_shapes to torch.export.export")
         return exported_program.convert(g, self.program, naming)

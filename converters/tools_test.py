@@ -92,6 +92,20 @@ def test_verify_tries_other_sizes():
     assert report.matched == ["the example inputs", "the shapes [4, 4]", "the shapes [6, 4]", "the shapes [1, 4]"]
 
 
+def test_verify_tries_swapped_sizes_and_the_far_side_of_each_bound():
+    first_rows = atenforge.parse_ir(
+        """graph(%x : Tensor):
+          %zero : int = prim::Constant[value=0]()
+          %one : int = prim::Constant[value=1]()
+          %limit : int = prim::Constant[value=16]()
+          %y : Tensor = aten::slice(%x, %zero, %zero, %limit, %one)
+          return (%y)"""
+    )
+    report = atenforge.verify(first_rows, X, dynamic_axes={"x": [0, 1]})
+    assert report.ok
+    assert {"the shapes [4, 3]", "the shapes [17, 4]"} <= set(report.matched)
+
+
 def test_a_fault_in_a_lowering_is_found_and_reproduced(tmp_path):
     atenforge.lowers(aten.relu.default)(lambda g, x: abs(x))
     report = atenforge.verify(nn.Sequential(Block()), X, reproduction_dir=tmp_path)

@@ -153,18 +153,30 @@ def shares_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
     return bool(torch._C._is_alias_of(a, b))  # type: ignore[attr-defined]
 
 
-def python_guards(examples: Sequence[Any]) -> Iterator[tuple[sympy.Basic, str]]:
-    """The conditions on these fake inputs' sizes that code outside torch branched on, each with its file and line."""
+def shape_guards(examples: Sequence[Any]) -> Iterator[tuple[sympy.Basic, str | None]]:
+    """The conditions on these fake inputs' sizes, each with its file and line if code outside torch asked for it."""
     values = [size for x in examples for size in (x.shape if isinstance(x, torch.Tensor) else [x])]
     shape_env = next((size.node.shape_env for size in values if isinstance(size, torch.SymInt)), None)
-    if shape_env is None:
-        return
-    for guard in shape_env.guards:
-        frame = guard.sloc.framework_loc
-        if hasattr(frame, "filename") and not frame.filename.startswith((TORCH_FOLDER, "<eval_with_key>")):
-            formula = shape_env.replace(guard.expr)
-            if formula.free_symbols:
-                yield formula, f"{Path(frame.filename).name}:{frame.lineno}"
+    for guard in shape_env.guards if shape_env else ():
+        frame, formula = guard.sloc.framework_loc, shape_env.replace(guard.expr)
+        is_users = hasattr(frame, "filename") and not frame.filename.startswith((TORCH_FOLDER, "<"))
+        if formula.free_symbols:
+            yield formula, f"{Path(frame.filename).name}:{frame.lineno}" if is_users else None
+
+
+def guards_as_text(program: torch.export.ExportedProgram) -> list[str]:
+    """Python expressions such as `L['x'].size()[0] < 16`."""
+    return list(program._guards_code)
+
+
+def input_paths(program: torch.export.ExportedProgram) -> list[list[str]]:
+    """For each flattened argument, the ways in which a guard may spell it after its `L`."""
+    signature = program.module_call_graph[0].signature
+    assert signature
+    args, kwargs = pytree.tree_unflatten(range(signature.in_spec.num_leaves), signature.in_spec)
+    named = dict(zip(signature.forward_arg_names or (), args, strict=False)) | kwargs
+    paths = {position: pytree.keystr(path) for path, position in pytree.tree_leaves_with_path(named)}
+    return [[f"['flat_args'][{i}]", paths.get(i, "")] for i in range(signature.in_spec.num_leaves)]
 
 
 def custom_op_overload(op: Any) -> Any:

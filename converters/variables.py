@@ -19,6 +19,10 @@ class View:
     take: Callable[[Tensor], Tensor]
     # (parent, new value of the view) -> new value of the parent, where there is a cheap way.
     put_back: Callable[[Tensor, Tensor], Tensor] | None
+    # Where there is none: `locate` takes the same view of the elements' positions, and `restore` undoes what the view
+    # does to their values, as `conj` does.
+    locate: Callable[[Tensor], Tensor]
+    restore: Callable[[Tensor], Tensor]
     # `reshape` and its like return a view or a copy depending on strides. Asked only once a write makes it matter.
     is_shared: Callable[[], bool]
 
@@ -31,6 +35,7 @@ class Cell:
     parent: Cell | None = None
     view: View | None = None
     parent_value: Tensor | None = None
+    is_viewed: bool = False
 
     def ancestry(self) -> list[Cell]:
         """From the root down to this cell."""
@@ -56,13 +61,17 @@ class Variable:
         self.example = example
 
     def view(self, value: Tensor, view: View) -> Variable:
-        child = Variable(value)
+        child, self.cell.is_viewed = Variable(value), True
         child.cell = Cell(value, self.cell, view, self.read())
         return child
 
     def become(self, other: Variable) -> None:
         """For `unsqueeze_` and its like, which change this object but neither its memory nor its earlier views."""
         self.cell, self.example = other.cell, other.example
+
+    def shares_memory(self) -> bool:
+        """Whether it is a view, or may have one."""
+        return self.cell.is_viewed or self.cell.still_shared()
 
     def read(self) -> Tensor:
         if self.cell.parent is not None:
@@ -74,15 +83,14 @@ class Variable:
 
     def write(self, value: Tensor) -> None:
         cells = self._sharing()
-        views = [cell.view for cell in cells if cell.view]
-        root, written = cells[0], value
-        if all(view.put_back for view in views):
-            for parent, view in zip(cells[-2::-1], views[::-1], strict=True):
-                assert view.put_back
-                written = view.put_back(parent.value, written)
-            root.value = written
-        else:
-            root.value = _scatter_through(root.value, views, value)
+        views = [cell.view for cell in cells if cell.view]  # Each leads from the cell at its position to the next.
+        cheap = next((position for position, view in enumerate(views) if view.put_back is None), len(views))
+        if cheap < len(views):
+            value = _scatter_through(cells[cheap:], value)
+        for parent, view in reversed(list(zip(cells, views[:cheap], strict=False))):
+            assert view.put_back
+            value = view.put_back(parent.value, value)
+        cells[0].value = value
 
     def _sharing(self) -> list[Cell]:
         self.read()
@@ -92,12 +100,15 @@ class Variable:
         return self.cell.ancestry()
 
 
-def _scatter_through(root: Tensor, views: list[View], value: Tensor) -> Tensor:
-    """Takes the same views of each element's position, which shows where every written element belongs."""
-    g = root.g
-    if root.dtype != value.dtype:
+def _scatter_through(cells: list[Cell], value: Tensor) -> Tensor:
+    """The first cell's value after a write to the last. The same views of each element's position show where every
+    written element belongs."""
+    whole = cells[0].value
+    g = whole.g
+    if any(cell.value.dtype != whole.dtype for cell in cells):
         raise UnsupportedError("a write through this chain of views, which changes the dtype, is not supported")
-    positions = g.reshape(g.arange(root.numel), root.shape)
-    for view in views:
-        positions = view.take(positions)
-    return g.reshape(g.scatter(g.flatten(root), 0, g.flatten(positions), g.flatten(value)), root.shape)
+    positions = g.reshape(g.arange(whole.numel), whole.shape)
+    for cell in cells[1:]:
+        assert cell.view
+        positions, value = cell.view.locate(positions), cell.view.restore(value)
+    return g.reshape(g.scatter(g.flatten(whole), 0, g.flatten(positions), g.flatten(value)), whole.shape)

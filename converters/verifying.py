@@ -11,10 +11,11 @@ from typing import Any
 import onnx_ir as ir
 
 from atenforge.converters.diagnosis import Fault, Reproduction, first_divergence
-from atenforge.converters.errors import ExportError, VerificationError
+from atenforge.converters.errors import CheckFailedError, ExportError, VerificationError
 from atenforge.converters.program import Program
 from atenforge.converters.reproduction import write_reproduction
 from atenforge.converters.request import TORCH_LOCK, Example, Request
+from atenforge.converters.size_probes import SizeProbe
 from atenforge.converters.sources import captured_program, tensor_inputs
 from atenforge.converters.torch_internals import pytree
 from atenforge.converters.verification import ReferenceRunError, is_random, run_reference, verify_program
@@ -69,43 +70,44 @@ def verify(
     """
     with TORCH_LOCK:
         request = Request.of(model, args, **options)
-        program = request.convert()
+        program, probe = request.convert()
         matched: list[str] = []
         given = list(request.examples(program))
-        for example in (*given, *(() if request.ranges else _other_sizes(request, program))):
+        for example in (*given, *(() if request.ranges else _other_sizes(request, program, probe))):
             try:
                 verify_program(program, request.source.reference(), example)
             except ReferenceRunError:
                 if any(example is other for other in given):
                     raise
             except VerificationError as error:
-                return _explain(request, program, example, VerifyReport(matched, str(error)), reproduction_dir)
+                return _explain(request, program, example, matched, error, reproduction_dir)
             else:
                 matched.append(example.label + " (in shape and dtype: the model is random)" * is_random(program))
     return VerifyReport(matched)
 
 
-def _other_sizes(request: Request, program: Program) -> Iterator[Example]:
+def _other_sizes(request: Request, program: Program, probe: SizeProbe) -> Iterator[Example]:
     tensors = tensor_inputs(request.source)
-    declared = [value.shape or () for value in program.model.graph.inputs]
-    if len(declared) != len(tensors):
-        return
-    for resize in (lambda size: size + 1, lambda size: 2 * size, lambda size: 1):
-        shapes = [
-            [size if isinstance(dim, int) else resize(size) for dim, size in zip(dims, x.shape, strict=False)]
-            for dims, x in zip(declared, tensors, strict=True)
-        ]
-        if shapes != [list(x.shape) for x in tensors]:
+    if len(program.model.graph.inputs) == len(tensors):
+        for shapes in probe.other_shapes([list(x.shape) for x in tensors]):
             yield request.at(f"the shapes {', '.join(map(str, shapes))}", shapes)
 
 
 def _explain(
-    request: Request, program: Program, example: Example, report: VerifyReport, folder: str | os.PathLike[str] | None
+    request: Request,
+    program: Program,
+    example: Example,
+    matched: list[str],
+    error: VerificationError,
+    folder: str | os.PathLike[str] | None,
 ) -> VerifyReport:
+    report = VerifyReport(matched, str(error))
     inputs = program._inputs(example.args, example.kwargs)
     expected = run_reference(request.source.reference(), example)
     reproduction = Reproduction(program.model, inputs, expected)
-    if captured := captured_program(request.source):
+    if isinstance(error.__cause__, CheckFailedError):
+        report = dataclasses.replace(report, fault="capture")
+    elif captured := captured_program(request.source):
         found = first_divergence(captured, request.target, pytree.tree_leaves((example.args, example.kwargs)), inputs)
         if found:
             reproduction = found.reproduction

@@ -12,7 +12,7 @@ from atenforge.converters import schemas
 from atenforge.converters.errors import ExportError, Problem, first_line
 from atenforge.converters.interpreter import Interpreter, map_nested, wrap
 from atenforge.converters.torch_internals import OpOverload, composite, pytree, schema
-from atenforge.converters.torchscript import numbers, runs
+from atenforge.converters.torchscript import limits, numbers, runs
 from atenforge.converters.torchscript.handlers import handler_of
 from atenforge.converters.torchscript.ir import Block, Node
 from atenforge.converters.torchscript.layouts import Layouts
@@ -40,12 +40,12 @@ class Evaluator:
         self.interpreter = Interpreter(g)
         self.problems = self.interpreter.problems
         self.values: dict[int, Any] = {}
-        # True, once the checks so far have passed. It is in a list so that branches and loops carry it.
-        self.checked: list[Any] = [True]
+        self.require = self.interpreter.checks.require
         # Tracing does arithmetic on sizes in 0-d tensors. These are the sizes that such tensors hold.
         self.sizes_held: dict[Tensor, Dim] = {}
         self.repeats = 1  # How many times the enclosing loops are unrolled.
         self._steps = 0
+        self._budget = limits.Budget()
 
     def run(self, block: Block, inputs: Sequence[Any]) -> list[Any]:
         self.values.update(zip(block.inputs, inputs, strict=True))
@@ -55,8 +55,12 @@ class Evaluator:
         if _depth(self.g.graph) > (limit := max_subgraph_depth(self.g.target)):
             raise ExportError(f"run-time branches and loops nest more than {limit} deep")
         for node in block.nodes:
-            self.values.update(zip(node.outputs, self._visit(node), strict=True))
-        return [self.values[value] for value in block.outputs]
+            results = self._visit(node)
+            self._budget.charge(results)
+            self.values.update(zip(node.outputs, results, strict=True))
+        outputs = [self.values[value] for value in block.outputs]
+        limits.require_bounded(outputs)
+        return outputs
 
     def invoke(self, body: Block, inputs: Sequence[Any]) -> list[Any]:
         """Runs another graph, whose values have numbers of their own."""
@@ -83,13 +87,8 @@ class Evaluator:
                 self.memory.written(cell)
         return result
 
-    def require(self, condition: bool | Number, message: str) -> None:
-        """Makes the run fail, quoting `message`, unless `condition` holds."""
-        if condition is not True:
-            self.checked[0] = self.g.item(self.g.guard(self.g.tensor(self.checked[0]), condition, message))
-
     def reachable_from(self, node: Node) -> list[Any]:
-        return [self.checked, *(self.values[value] for value in node.used)]
+        return [self.interpreter.checks.passed, *(self.values[value] for value in node.used)]
 
     @contextlib.contextmanager
     def draft(self, resuming: Graph | None = None) -> Iterator[Graph]:
@@ -107,6 +106,7 @@ class Evaluator:
 
     def _visit(self, node: Node) -> Sequence[Any]:
         inputs = [self.values[value] for value in node.inputs]
+        limits.require_bounded(inputs)
         try:
             if self.problems and is_unknown(inputs) and node.kind != "prim::RaiseException":
                 self._survey(node)

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 
 from atenforge.converters.assembly import live_values
-from atenforge.converters.boundary import Naming, finish
+from atenforge.converters.boundary import Converted, Naming, finish
 from atenforge.converters.errors import ExportError, StatefulModelError, UnsupportedModelError
 from atenforge.converters.torch_internals import pytree
-from atenforge.converters.torchscript import arguments, files, internals
+from atenforge.converters.torchscript import arguments, files, internals, trial
 from atenforge.converters.torchscript.arguments import Axes
 from atenforge.converters.torchscript.evaluator import Evaluator
 from atenforge.converters.torchscript.ir import Script
@@ -22,7 +22,7 @@ from atenforge.converters.torchscript.memory import Memory
 from atenforge.converters.torchscript.storage import Key, Storage
 from atenforge.converters.torchscript.values import Raised, Run
 from atenforge.converters.variables import Variable
-from atenforge.ops import Builder, Tensor, UnsupportedError
+from atenforge.ops import Builder, UnsupportedError
 from atenforge.ops.core.errors import NeedsFixedSizeError
 
 _ASKING_FOR_STRIDES = ("as_strided", "is_contiguous", "resize", "stride", "CallMethod", "fork")
@@ -66,16 +66,17 @@ class ScriptSource:
     def reference(self) -> Callable[..., Any]:
         return _Reference(self.script, self._module)
 
-    def convert(self, g: Builder, naming: Naming, dynamic_shapes: Any) -> list[Tensor]:
+    def convert(self, g: Builder, naming: Naming, dynamic_shapes: Any) -> Converted:
         names = [naming.input(position, default) for position, default in enumerate(self.input_names())]
         if dynamic_shapes is None:
             axes = [Axes(dict(given)) for given in naming.axes] or [Axes({}) for _ in names]
         else:
             axes = arguments.dynamic_axes(self._given, dynamic_shapes, names)
             self._fix_automatic_axes(g, names, axes)
-        outputs, storage = self._build(g, names, axes)
+        converted, storage = self._build(g, names, axes)
         self._refuse_state(Builder(g.target), names, axes, storage)
-        return outputs
+        trial.require_fit(self.script, [*arguments.bind(self.script, self.args, self.kwargs).values()], storage)
+        return converted
 
     def _fix_automatic_axes(self, g: Builder, names: list[str], axes: list[Axes]) -> None:
         """`Dim.AUTO` is dynamic unless the model needs it fixed."""
@@ -95,7 +96,7 @@ class ScriptSource:
 
     def _build(
         self, g: Builder, names: list[str], axes: list[Axes], unknown: Collection[Key] = ()
-    ) -> tuple[list[Tensor], Storage]:
+    ) -> tuple[Converted, Storage]:
         memory, layouts = Memory(), Layouts(enabled=_strides_matter(self.script))
         storage = Storage(g, memory, unknown)
         ev = Evaluator(g, layouts, memory, storage)
@@ -127,17 +128,15 @@ class ScriptSource:
             outputs = finish(ev.interpreter, _leaves(results))
         except UnsupportedError as error:
             raise ExportError(f"the model's result can't be exported: {error}") from None
-        if outputs:
-            outputs[0] = g.guard(outputs[0], ev.checked[0], "checked")
-        return outputs, storage
+        return Converted(outputs, ev.interpreter.checks.unconditional), storage
 
     def _refuse_state(self, g: Builder, names: list[str], axes: list[Axes], storage: Storage) -> None:
         """An ONNX model forgets between runs, so it would match a stateful one only the first time."""
         carried, updated = storage.restructured(), storage.updated()
         if updated and not carried:
             try:
-                outputs, probe = self._build(g, names, axes, unknown=updated)
-                live = live_values(g, outputs)
+                converted, probe = self._build(g, names, axes, unknown=updated)
+                live = live_values(g, converted.outputs)
                 carried = [updated[key] for key, stand_in in probe.stand_ins.items() if stand_in in live]
             except UnsupportedModelError:  # It needs their values to be converted at all.
                 carried = list(updated.values())

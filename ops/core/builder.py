@@ -14,6 +14,9 @@ from atenforge.ops.core.sizes import Dim, Sym, same
 from atenforge.ops.core.targets import Target
 from atenforge.ops.core.tensor import Graph, Like, Tensor
 
+# Starts the name of a node that fails on purpose. A runtime quotes that name in its error.
+CHECK_LABEL = "Check failed: "
+
 
 class Builder(Arithmetic):
     """Builds one ONNX graph from typed values. Its other layers: `Emitter`, `Values`, `Movement`, `Arithmetic`."""
@@ -40,7 +43,7 @@ class Builder(Arithmetic):
         # ONNX has no assertion, but an index out of bounds is an error.
         index = (~self.reshape(self.tensor(condition, torch.bool), [])).to(torch.int64)
         (guarded,) = self.append("Gather", [self.unsqueeze(x, 0), index], {}, [Like(x.dtype, x.shape)])
-        self.graph.nodes[-1].label = message
+        self.graph.nodes[-1].label = CHECK_LABEL + message
         return guarded
 
     def cond(

@@ -116,7 +116,7 @@ class Movement(Values):
         start = 0 if start is None else start
         end = _END if end is None else end
         first, last = self._clamp_index(start, size), self._clamp_index(end, size)
-        length = None if first is None or last is None else (self.sizes.max(last - first, 0) + step - 1) // step
+        length = (self.sizes.max(last - first, 0) + step - 1) // step
         if same(length, size) and same(step, 1):
             return x
         steps = [] if same(step, 1) else [[step]]
@@ -205,14 +205,18 @@ class Movement(Values):
         z.packed = packed
         return z
 
-    def _clamp_index(self, index: Dim, size: Dim) -> Dim | None:
+    def _clamp_index(self, index: Dim, size: Dim) -> Dim:
         low, high = bounds(index)
         if low >= _END // 2 or high <= -_END // 2:
             return size if low > 0 else 0
         if low >= 0:
             return self.sizes.min(index, size)
-        return self.sizes.max(index + size, 0) if high < 0 else None
+        if high < 0:
+            return self.sizes.max(index + size, 0)
+        # Only the run can tell from which end it counts.
+        is_negative = self.sizes.min(self.sizes.max(-index, 0), 1)
+        return self.sizes.min(self.sizes.max(index + size * is_negative, 0), size)
 
 
-def _resized(x: Tensor, dim: int, size: Dim | None) -> Like:
+def _resized(x: Tensor, dim: int, size: Dim) -> Like:
     return Like(x.dtype, [*x.shape[:dim], size, *x.shape[dim + 1 :]])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 import torch
 
 from atenforge.ops.core.errors import NeedsFixedSizeError
-from atenforge.ops.core.sizes import Sym
+from atenforge.ops.core.sizes import Assignment, Sym
 
 if TYPE_CHECKING:
     from atenforge.ops.core.tensor import Tensor
@@ -26,18 +26,23 @@ def _lifted(operation: Callable[[Any, Any], Any], *, swap: bool = False) -> Call
         if operation not in (operator.and_, operator.or_, operator.xor):
             dtype = torch.promote_types(dtype, torch.float64)
         a, b = g.tensor(self, dtype), g.tensor(other, dtype)
-        return Number(operation(b, a) if swap else operation(a, b), [*self.sources(), *sources_of(other)])
+        value = operation(b, a) if swap else operation(a, b)
+        formula = (operation, other, self) if swap else (operation, self, other)
+        return Number(value, [*self.sources(), *sources_of(other)], formula)
 
     return method
 
 
 class Number:
-    """A 0-d tensor that promotes, and does arithmetic, as a Python scalar does."""
+    """A 0-d tensor that promotes, and does arithmetic, as a Python scalar does.
 
-    __slots__ = ("_sources", "value")
+    `formula` is the Python function that gives it, followed by its arguments, where it comes from other scalars.
+    """
 
-    def __init__(self, value: Tensor, sources: Sequence[str]) -> None:
-        self.value, self._sources = value, list(dict.fromkeys(sources))
+    __slots__ = ("_sources", "formula", "value")
+
+    def __init__(self, value: Tensor, sources: Sequence[str], formula: tuple[Any, ...] = ()) -> None:
+        self.value, self._sources, self.formula = value, list(dict.fromkeys(sources)), formula
 
     def sources(self) -> list[str]:
         return self._sources
@@ -51,7 +56,7 @@ class Number:
         return self * -1
 
     def __abs__(self) -> Number:
-        return Number(abs(self.value), self._sources)
+        return Number(abs(self.value), self._sources, (abs, self))
 
     __add__, __radd__ = _lifted(operator.add), _lifted(operator.add, swap=True)
     __sub__, __rsub__ = _lifted(operator.sub), _lifted(operator.sub, swap=True)
@@ -81,6 +86,20 @@ def scalar_dtype(value: Scalar) -> torch.dtype:
     if isinstance(value, int | Sym):
         return torch.int64
     return torch.float64 if isinstance(value, float) else torch.complex128
+
+
+def value_at(scalar: Scalar, assignment: Assignment) -> Any:
+    """What a scalar is in one run, or None if that depends on more than the assignment gives."""
+    if isinstance(scalar, Number) and not scalar.formula:
+        return None
+    try:
+        if isinstance(scalar, Number):
+            function, *operands = scalar.formula
+            values = [value_at(operand, assignment) for operand in operands]
+            return None if None in values else function(*values)
+        return scalar.at(assignment) if isinstance(scalar, Sym) else scalar
+    except (KeyError, ArithmeticError):
+        return None
 
 
 def sources_of(value: Scalar) -> list[str]:

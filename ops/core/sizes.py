@@ -10,7 +10,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from atenforge.ops.core.errors import NeedsFixedSizeError, UnsupportedError
@@ -24,6 +24,10 @@ Dim: TypeAlias = "int | Sym"
 Shape: TypeAlias = "tuple[Dim, ...]"
 # Each product of atoms, given by their positions in `Sizes.atoms`, with its coefficient.
 Terms: TypeAlias = dict[tuple[int, ...], int]
+# What some atoms are in one run.
+Assignment: TypeAlias = "Mapping[Atom, int]"
+
+DERIVATIONS: dict[str, Callable[[int, int], int]] = {"//": operator.floordiv, "%": operator.mod, "min": min, "max": max}
 
 
 @dataclasses.dataclass(eq=False)
@@ -39,17 +43,21 @@ class Atom:
             return [f"dim {self.operands[1]} of {self.operands[0].name}"]
         return [self.label] if self.label else [s for x in self.operands if isinstance(x, Sym) for s in x.sources()]
 
+    def at(self, assignment: Assignment) -> int:
+        if self in assignment or self.kind not in DERIVATIONS:
+            return assignment[self]
+        return DERIVATIONS[self.kind](*(x if isinstance(x, int) else x.at(assignment) for x in self.operands))
+
 
 class Sym:
     """An integer known at run time. Arithmetic is Python's; a comparison gives a bool if that is provable, and a
     `Number` otherwise. `int(sym)` and branching on such a Number refuse the op, naming the size."""
 
-    __slots__ = ("assumed", "high", "low", "sizes", "terms")
+    __slots__ = ("high", "low", "sizes", "terms")
 
     def __init__(self, sizes: Sizes, terms: Terms) -> None:
         self.sizes, self.terms = sizes, terms
         self.low, self.high = sizes.bounds(terms)
-        self.assumed: int | None = None  # What the captured program's guards make of it, if a constant.
 
     @property
     def atom(self) -> Atom | None:
@@ -62,10 +70,13 @@ class Sym:
         atoms = (self.sizes.atoms[i] for product in self.terms for i in product)
         return list(dict.fromkeys(source for atom in atoms for source in atom.sources()))
 
+    def at(self, assignment: Assignment) -> int:
+        """Its value in one run. Raises KeyError if that takes more than the assignment gives."""
+        atoms = self.sizes.atoms
+        return sum(c * math.prod(atoms[i].at(assignment) for i in product) for product, c in self.terms.items())
+
     def __index__(self) -> int:
-        if self.assumed is None:
-            raise NeedsFixedSizeError(self.sources())
-        return self.assumed
+        raise NeedsFixedSizeError(self.sources())
 
     def __bool__(self) -> bool:
         return bool(self != 0)
@@ -168,6 +179,7 @@ class Sym:
         verdicts = {relation(x, 0) for x in (low, high, min(max(0, low), high))}
         if len(verdicts) == 1:
             return verdicts.pop()
+        self.sizes.thresholds.add(difference)
         return self.sizes.g.compare_sizes(relation, self, other, difference.sources())
 
 
@@ -178,6 +190,8 @@ class Sizes:
         self.g = g
         self.atoms: list[Atom] = []
         self.named: dict[str, Dim] = {}
+        # Differences of sizes whose sign the graph asks for. Where one changes, the model may behave otherwise.
+        self.thresholds: set[Sym] = set()
         self._polynomials: dict[frozenset[Any], Sym] = {}
         self._derived: dict[tuple[Any, ...], Dim] = {}
 
@@ -257,6 +271,8 @@ class Sizes:
         key = (kind, *(x if isinstance(x, int) else (id(x),) for x in (a, b)))
         if key not in self._derived:
             self._derived[key] = self.new(Atom(kind, (a, b), low, high))
+            if kind in ("min", "max") and isinstance(difference := a - b, Sym):
+                self.thresholds.add(difference)
         return self._derived[key]
 
 

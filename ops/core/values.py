@@ -102,10 +102,10 @@ class Values(Emitter):
         return size
 
     def number(self, value: Scalar) -> Number:
-        return Number(self.tensor(value, torch.float64), sources_of(value))
+        return Number(self.tensor(value, torch.float64), sources_of(value), (float, value))
 
     def compare_sizes(self, relation: Callable[[Any, Any], Any], a: Dim, b: Dim, sources: list[str]) -> Number:
-        return Number(relation(self.tensor(a), self.tensor(b)), sources)
+        return Number(relation(self.tensor(a), self.tensor(b)), sources, (relation, a, b))
 
     def pick(self, condition: bool | Number, a: Dim, b: Dim) -> Dim:
         """`a if condition else b`, for sizes."""
