@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from atenforge.ops import Builder, Dim, Tensor, aten, lowers
+from atenforge.ops.linalg.blocks import first, full_length, peel, rest
 from atenforge.ops.linalg.matrices import (
     adjoint,
     cancellation_level,
-    column,
     diagonal,
     first_failure,
-    grid,
     identity,
-    lower_triangle,
     nan_where,
-    repeat,
     rounded,
-    row,
     squared,
     wide,
 )
@@ -27,18 +23,18 @@ def cholesky_ex(g: Builder, a: Tensor, *, upper: bool, check_errors: bool = Fals
     if upper:
         lower, info = cholesky_ex(g, adjoint(a), upper=False)
         return adjoint(lower), info
-    i, j = grid(a)
 
-    def eliminate(k: Dim, a: Tensor) -> list[Tensor]:
-        entries = column(a, k)
-        root = g.sqrt(row(entries.real, k))
-        entries = g.where(i == k, root.to(a.dtype), entries / root)
-        return [g.where(j > k, a - entries * adjoint(entries), g.where(j == k, entries, a))]
+    def eliminate(_: Dim, block: Tensor) -> list[Tensor]:
+        entries = first(block, -1)
+        root = g.sqrt(first(entries.real, -2))
+        below = rest(entries, -2) / root
+        whole = full_length(g, g.cat([root.to(block.dtype), below], -2), -2, a.shape[-1])
+        return [rest(block, -2, -1) - below * adjoint(below), whole]
 
-    (lower,) = repeat(g, a.shape[-1], eliminate, wide(a))
+    lower = wide(a) if a.is_empty else g.transpose(peel(g, a.shape[-1], eliminate, wide(a))[1])
     positive = squared(diagonal(lower.real)) > cancellation_level(a) * abs(diagonal(wide(a).real))
     info = first_failure(~positive)
-    return rounded(nan_where(info != 0, lower_triangle(lower)), a), info
+    return rounded(nan_where(info != 0, lower), a), info
 
 
 @lowers(aten.linalg_cholesky.default, "aten::cholesky")

@@ -56,9 +56,13 @@ def _rotation(g: Builder, partner: Tensor, own: Tensor, coupling: Tensor) -> Rot
 
 
 def _iterate(
-    g: Builder, a: Tensor, turn: Callable[[Tensor, Tensor], tuple[Tensor, Rotation]], vectors: bool
+    g: Builder,
+    a: Tensor,
+    turn: Callable[[Tensor, Tensor], tuple[Tensor, Rotation]],
+    vectors: bool,
+    unsettled: Callable[[Tensor], Tensor] | None = None,
 ) -> Rotated:
-    """`turn(a, partner)` makes one round's rotations."""
+    """`turn(a, partner)` makes one round's rotations. `unsettled(a)` tells the rows that need another sweep."""
     size = a.shape[-2]
     at_rest = g.full([*a.shape[:-1], 1], False, torch.bool)
 
@@ -67,24 +71,33 @@ def _iterate(
         return [a, rotation(product) if vectors else product, moved | rotation.turning]
 
     def sweep(_: Dim, a: Tensor, product: Tensor, moved: Tensor) -> list[Tensor]:
-        return repeat(g, size, play_round, a, product, at_rest)
+        a, product, moved = repeat(g, size, play_round, a, product, at_rest)
+        return [a, product, moved & unsettled(a) if unsettled else moved]
 
     product, moved = identity(a, size, size if vectors else 1), at_rest
     if not a.is_empty:
-        state = [a, product, ~at_rest]
+        state = [a, product, unsettled(a) if unsettled else ~at_rest]
         a, product, moved = g.loop(sweep, state, count=_MOST_SWEEPS, while_=lambda *state: g.any(state[-1]))
     return Rotated(a, product, g.any(moved, (-2, -1)))
 
 
-def orthogonalize_rows(g: Builder, a: Tensor, *, vectors: bool) -> Rotated:
-    """J A, whose rows are orthogonal (Hestenes 1958)."""
+def orthogonalize_rows(g: Builder, a: Tensor, *, vectors: bool, cosine: float) -> Rotated:
+    """J A, whose rows are orthogonal (Hestenes 1958). It stops once no angle between two has more than this cosine."""
+
+    def unsettled(a: Tensor) -> Tensor:
+        """One product, which costs far less than a sweep that finds nothing to do."""
+        gram = a @ adjoint(a)
+        i, j = grid(gram)
+        own = g.maximum(diagonal(gram.real), _FLOOR)
+        oblique = squared(gram) > max(cosine, _TOLERANCE) ** 2 * g.unsqueeze(own, -1) * g.unsqueeze(own, -2)
+        return g.any(oblique & (i != j), -1, keepdim=True)
 
     def turn(a: Tensor, partner: Tensor) -> tuple[Tensor, Rotation]:
         coupling = g.sum(a * g.take(a, -2, partner).conj(), -1, keepdim=True)
         rotation = _rotation(g, partner, g.sum(squared(a), -1, keepdim=True), coupling)
         return rotation(a), rotation
 
-    return _iterate(g, a, turn, vectors)
+    return _iterate(g, a, turn, vectors, unsettled)
 
 
 def diagonalize(g: Builder, a: Tensor, *, vectors: bool) -> Rotated:

@@ -10,6 +10,7 @@ import math
 import torch
 
 from atenforge.ops import Builder, Dim, Tensor, aten, lowers
+from atenforge.ops.linalg.blocks import first, full_length, peel, rest, with_shape
 from atenforge.ops.linalg.matrices import (
     batched_with,
     column,
@@ -43,50 +44,62 @@ def _whole(g: Builder, a: Tensor, hermitian: bool) -> Tensor:
     return hermitian_from_lower(wide(a)) if hermitian else g.where(i < j, g.transpose(wide(a)), wide(a))
 
 
-def _choose_pivot(g: Builder, a: Tensor, k: Dim) -> tuple[Tensor, Tensor]:
-    """The row to bring into the block at k, and whether that block has size 2."""
-    rows, magnitudes = g.arange(a.shape[-1]), taxicab(a)
-    entries = g.select(magnitudes, -1, k)
-    below = g.where(rows > k, entries, 0)
-    own, column_max, rival = column(entries, k), largest(below, -1), g.argmax(below, -1, keepdim=True)
-    rivals = g.squeeze(g.gather(magnitudes, -2, g.unsqueeze(g.expand(rival, entries.shape), -2)), -2)
-    row_max = largest(g.where((rows >= k) & (rows != rival), rivals, 0), -1)
+def _choose_pivot(g: Builder, a: Tensor) -> tuple[Tensor, Tensor]:
+    """The row to bring into the first block of D, and whether that block has size 2."""
+    rows, entries = g.arange(a.shape[-1]), taxicab(g.select(a, -1, 0))
+    below = g.where(rows > 0, entries, 0)
+    own, column_max, rival = first(entries, -1), largest(below, -1), g.argmax(below, -1, keepdim=True)
+    rivals = taxicab(g.squeeze(g.gather(a, -2, g.unsqueeze(g.expand(rival, entries.shape), -2)), -2))
+    row_max = largest(g.where(rows != rival, rivals, 0), -1)
     stays = (column_max == 0) | (own >= _ALPHA * column_max * (column_max / row_max))
-    return g.where(stays, k, rival), ~stays & (g.gather(rivals, -1, rival) < _ALPHA * row_max)
+    return g.where(stays, 0, rival), ~stays & (g.gather(rivals, -1, rival) < _ALPHA * row_max)
 
 
-def _eliminate(g: Builder, a: Tensor, k: Dim, double: Tensor, hermitian: bool) -> Tensor:
-    """A block of 1 is treated as one of 2 whose second row and column are the identity's."""
-    i, j = grid(a)
-    following = g.sizes.min(k + 1, a.shape[-1] - 1)
-    first, second = column(a, k), g.where(double, column(a, following), 0)
-    d11, d21 = row(first, k), g.where(double, row(first, following), 0)
-    d12, d22 = _mirror(d21, hermitian), g.where(double, row(second, following), 1)
+def _eliminate(g: Builder, a: Tensor, double: Tensor, skipped: Tensor, hermitian: bool) -> list[Tensor]:
+    """What is left of `a` without its first row and column, and the first two columns of the packed result.
+
+    A block of 1 is treated as one of 2 whose second row and column are the identity's.
+    """
+    i, _ = grid(a)
+    following = g.sizes.min(1, a.shape[-1] - 1)
+    left, right = first(a, -1), g.where(double, column(a, following), 0)
+    d11, d21 = first(left, -2), g.where(double, row(left, following), 0)
+    d12, d22 = _mirror(d21, hermitian), g.where(double, row(right, following), 1)
     determinant = d11 * d22 - d21 * d12
     determinant = g.where(determinant == 0, 1, determinant)
-    l1, l2 = (first * d22 - second * d21) / determinant, (second * d11 - first * d12) / determinant
-    rest = a - l1 * _mirror(g.transpose(first), hermitian) - l2 * _mirror(g.transpose(second), hermitian)
-    last = double.to(torch.int64) + k
-    return g.where((i > last) & (j >= k), g.where(j > last, rest, g.where(j == k, l1, l2)), a)
+    l1, l2 = (left * d22 - right * d21) / determinant, (right * d11 - left * d12) / determinant
+    below = (i > double.to(torch.int64)) & ~skipped
+    multipliers, columns = g.where(below, g.cat([l1, l2], -1), 0), g.cat([left, right], -1)
+    trailing = rest(a, -2, -1) - rest(multipliers, -2) @ _mirror(g.transpose(rest(columns, -2)), hermitian)
+    return [trailing, g.where(below, l1, left), g.where(below, l2, right)]
+
+
+def _factor(g: Builder, whole: Tensor, hermitian: bool) -> tuple[Tensor, Tensor]:
+    """A block of 2 is eliminated at its first step, which holds its second column and pivot for the next."""
+    *batch, size, _ = whole.shape
+    if whole.is_empty:
+        return whole, g.full([*batch, size], 0, torch.int64)
+
+    def step(k: Dim, block: Tensor, held_column: Tensor, held_pivot: Tensor) -> list[Tensor]:
+        held = held_pivot < 0
+        chosen, double = _choose_pivot(g, block)
+        chosen, double = g.where(held, 0, chosen), double & ~held
+        swap = exchange(g.arange(size - k), double.to(torch.int64), chosen)
+        swapped = g.transpose(take_rows(g.transpose(take_rows(block, swap)), swap))
+        trailing, *columns = _eliminate(g, swapped, g.unsqueeze(double, -1), g.unsqueeze(held, -1), hermitian)
+        own_column, next_column = (full_length(g, x, -2, size) for x in columns)
+        pivot = g.where(double, -(chosen + k + 1), chosen + k + 1)
+        emitted = g.where(held, held_column, own_column), g.where(held, held_pivot, pivot)
+        return [trailing, next_column, pivot, *emitted]
+
+    nothing_held = g.full([*batch, size], 0, whole.dtype), g.full([*batch, 1], 0, torch.int64)
+    *_, columns, pivots = peel(g, size, step, whole, *nothing_held)
+    return with_shape(g.transpose(columns), whole.shape), with_shape(g.squeeze(pivots, -1), [*batch, size])
 
 
 @lowers(aten.linalg_ldl_factor_ex.default)
 def ldl_factor_ex(g: Builder, a: Tensor, *, hermitian: bool, check_errors: bool) -> tuple[Tensor, Tensor, Tensor]:
-    size = a.shape[-1]
-    rows = g.arange(size)
-
-    def step(k: Dim, a: Tensor, pivots: Tensor) -> list[Tensor]:
-        chosen, double = _choose_pivot(g, a, k)
-        last = double.to(torch.int64) + k
-        swap = exchange(rows, last, chosen)
-        swapped = g.where(rows < k, a, g.transpose(take_rows(g.transpose(take_rows(a, swap)), swap)))
-        eliminated = _eliminate(g, swapped, k, g.unsqueeze(double, -1), hermitian)
-        # The second row of a block already has its pivot.
-        pending = column(pivots, k) == 0
-        marked = g.where(pending & (rows >= k) & (rows <= last), g.where(double, -1 - chosen, chosen + 1), pivots)
-        return [g.where(g.unsqueeze(pending, -1), eliminated, a), marked]
-
-    packed, pivots = repeat(g, size, step, _whole(g, a, hermitian), g.full(a.shape[:-1], 0, torch.int64))
+    packed, pivots = _factor(g, _whole(g, a, hermitian), hermitian)
     info = first_failure((pivots > 0) & (diagonal(packed) == 0))
     packed = lower_triangle(packed)
     return rounded(nan_where(info != 0, packed) if check_errors else packed, a), pivots.to(torch.int32), info

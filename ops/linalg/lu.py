@@ -8,6 +8,7 @@ import torch
 
 from atenforge.ops import Builder, Dim, Tensor, aten, lowers
 from atenforge.ops.linalg import matrices
+from atenforge.ops.linalg.blocks import first, full_length, peel, rest
 from atenforge.ops.linalg.matrices import (
     absent,
     batched_with,
@@ -21,7 +22,6 @@ from atenforge.ops.linalg.matrices import (
     lower_triangle,
     repeat,
     rounded,
-    row,
     take_rows,
     taxicab,
     upper_triangle,
@@ -58,23 +58,30 @@ class LU(NamedTuple):
 def factor(g: Builder, a: Tensor, *, pivot: bool = True) -> LU:
     *batch, height, width = a.shape
     steps = g.sizes.min(height, width)
-    i, j = grid(a)
     rows = g.arange(height)
+    unmoved = g.expand(rows, [*batch, height])
+    if a.is_empty:
+        return LU(wide(a), g.full([*batch, steps], 1, torch.int32), unmoved)
 
-    def eliminate(k: Dim, a: Tensor, pivots: Tensor, order: Tensor) -> list[Tensor]:
+    def eliminate(k: Dim, block: Tensor, order: Tensor) -> list[Tensor]:
+        best = g.full([*batch, 1], 0, torch.int64)
         if pivot:
-            best = g.argmax(g.where(rows < k, -1, taxicab(g.select(a, -1, k))), -1, keepdim=True)
-            swap = exchange(rows, best, k)
-            a, order = take_rows(a, swap), g.gather(order, -1, swap)
-            pivots = g.where(g.arange(steps) == k, best, pivots)
-        entries = column(a, k)
-        multipliers = g.where(entries == 0, 0, entries / row(entries, k))
-        below = g.where(j == k, multipliers, a - multipliers * row(a, k))
-        return [g.where((i > k) & (j >= k), below, a), pivots, order]
+            best = g.argmax(taxicab(g.select(block, -1, 0)), -1, keepdim=True)
+            block = take_rows(block, exchange(g.arange(height - k), best, 0))
+            order = g.gather(order, -1, exchange(rows, best + k, k))
+        top, entries = first(block, -2), rest(first(block, -1), -2)
+        multipliers = g.where(entries == 0, 0, entries / first(top, -1))
+        # Later steps move these rows again, so each multiplier is filed under the row of A that it belongs to.
+        filed = full_length(g, multipliers, -2, height)
+        filed = g.scatter(filed, -1, order, filed)
+        trailing = rest(block, -2, -1) - multipliers * rest(top, -1)
+        return [trailing, order, filed, full_length(g, top, -1, width), best + k]
 
-    unmoved = (g.expand(g.arange(size), [*batch, size]) for size in (steps, height))
-    packed, pivots, order = repeat(g, steps, eliminate, wide(a), *unmoved)
-    return LU(_with_exact_zeros(g, packed, cancellation_level(a)), (pivots + 1).to(torch.int32), order)
+    _, order, lower, upper, pivots = peel(g, steps, eliminate, wide(a), unmoved)
+    lower = g.pad(take_rows(g.transpose(lower), order), {-1: (0, width - steps)})
+    i, j = grid(a)
+    packed = g.where(i > j, lower, g.pad(upper, {-2: (0, height - steps)}))
+    return LU(_with_exact_zeros(g, packed, cancellation_level(a)), (g.squeeze(pivots, -1) + 1).to(torch.int32), order)
 
 
 def _with_exact_zeros(g: Builder, packed: Tensor, level: float) -> Tensor:

@@ -1,7 +1,7 @@
 """What the algorithms share. A matrix is the last two dims of a tensor, and a vector keeps a dim of size one.
 
-Each algorithm is a `Loop` whose step updates whole matrices under a mask, so neither the graph nor any shape in it
-depends on the step. They compute in float64, which leaves a float32 result with the error of its last rounding.
+Each algorithm is a `Loop` whose step updates whole matrices, so the graph does not grow with them. They compute in
+float64, which leaves a float32 result with the error of its last rounding.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from atenforge.ops import Builder, Dim, Tensor, same
+from atenforge.ops import Builder, Dim, Like, Tensor, same
 from atenforge.ops.shape import diagonals
 
 EPSILON = torch.finfo(torch.float64).eps
@@ -92,7 +92,22 @@ def hermitian_from_lower(a: Tensor) -> Tensor:
 
 def take_rows(a: Tensor, order: Tensor) -> Tensor:
     """Row i of each result is row `order[..., i]` of its matrix."""
-    return a.g.gather(a, -2, a.g.expand(a.g.unsqueeze(order, -1), a.shape))
+    g = a.g
+    if a.is_empty:
+        return a
+    if a.rank == 2:
+        return g.take(a, 0, order)
+    # Gather copies whole rows, several times as fast as GatherElements picks their elements.
+    *batch, height, _ = a.shape
+    starts = g.reshape(g.arange(math.prod(batch)) * height, [*batch, 1])
+    return g.take(g.flatten(a, 0, -2), 0, g.expand(starts + order, a.shape[:-1]))
+
+
+def ranked(values: Tensor, *, descending: bool) -> tuple[Tensor, Tensor]:
+    """The values in order along the last dim, and where each was."""
+    out = [Like(values.dtype, values.shape), Like(torch.int64, values.shape)]
+    values, order = values.g.op.TopK(values, [values.shape[-1]], axis=-1, largest=descending, out=out)
+    return values, order
 
 
 def exchange(positions: Tensor, p: Tensor | Dim, q: Tensor | Dim) -> Tensor:

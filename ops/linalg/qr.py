@@ -5,41 +5,34 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from atenforge.ops import Builder, Dim, Tensor, aten, lowers
+from atenforge.ops.linalg.blocks import first, full_length, peel, rest
 from atenforge.ops.linalg.matrices import (
     absent,
     adjoint,
     binary_scale,
-    column,
     corner,
     grid,
     identity,
-    repeat,
     rounded,
-    row,
     squared,
     upper_triangle,
     wide,
 )
+from atenforge.ops.linalg.triangular import substitute
 
 
-def reflector(g: Builder, x: Tensor, k: Dim) -> tuple[Tensor, Tensor, Tensor]:
-    """v, τ and the real β for which Hᴴ leaves a column with β in row k and zeros below. Rows above k are untouched."""
-    i, _ = grid(x)
-    x = g.where(i < k, 0, x)
+def reflector(g: Builder, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """v, τ and the real β for which Hᴴ leaves the column `x` with β in its first row and zeros below."""
     scale = binary_scale(x, -2)
     x = x / scale
-    head = row(x, k)
-    tail = g.sum(g.where(i == k, 0, squared(x)), -2, keepdim=True)
+    head, below = first(x, -2), rest(x, -2)
+    tail = g.sum(squared(below), -2, keepdim=True)
     norm = g.sqrt(squared(head) + tail)
     in_place = (tail == 0) & (head.imag == 0) if x.is_complex else tail == 0
     beta = g.where(in_place, head.real, g.where(g.signbit(head.real), norm, -norm))
     gap = g.where(in_place, 1, head - beta.to(x.dtype))
-    return g.where(i == k, 1, x / gap), g.where(in_place, 0, -gap / beta), beta * scale
-
-
-def reflect(g: Builder, v: Tensor, tau: Tensor, a: Tensor) -> Tensor:
-    """H A."""
-    return a - v * (tau * g.sum(v.conj() * a, -2, keepdim=True))
+    v = g.cat([g.full(head.shape, 1, x.dtype), below / gap], -2)
+    return v, g.where(in_place, 0, -gap / beta), beta * scale
 
 
 class QR(NamedTuple):
@@ -49,17 +42,19 @@ class QR(NamedTuple):
     tau: Tensor
 
     def times(self, b: Tensor, *, adjoint: bool = False) -> Tensor:
-        """Q B, or Qᴴ B, for the square Q."""
-        g, count = b.g, self.tau.shape[-1]
-        i, _ = grid(b)
-        taus = g.unsqueeze(self.tau.conj() if adjoint else self.tau, -2)
+        """Q B, or Qᴴ B, for the square Q.
 
-        def apply(step: Dim, b: Tensor) -> list[Tensor]:
-            k = step if adjoint else count - 1 - step
-            v = g.where(i > k, column(self.packed, k), (i == k).to(b.dtype))
-            return [reflect(g, v, column(taus, k), b)]
-
-        return repeat(g, count, apply, b)[0]
+        That is B - V Y, where row k of Y is τₖ vₖᴴ times what the reflections before it have left of B. So Y solves a
+        triangular system in Vᴴ V, and the tall matrices meet only in products (Joffrain et al. 2006).
+        """
+        g = b.g
+        if self.tau.is_empty or b.is_empty:
+            return b
+        v = g.narrow(self.packed, -1, 0, self.tau.shape[-1])
+        i, j = grid(v)
+        v = g.where(i > j, v, (i == j).to(v.dtype))
+        weighted = g.unsqueeze(self.tau.conj() if adjoint else self.tau, -1) * g.transpose(v).conj()
+        return b - v @ substitute(g, weighted @ v, weighted @ b, upper=not adjoint, unit=True)
 
     def q(self, width: Dim) -> Tensor:
         return self.times(identity(self.packed, self.packed.shape[-2], width))
@@ -69,15 +64,22 @@ class QR(NamedTuple):
 
 
 def factor(g: Builder, a: Tensor) -> QR:
-    steps = g.sizes.min(*a.shape[-2:])
+    *batch, height, width = a.shape
+    steps = g.sizes.min(height, width)
+    if a.is_empty:
+        return QR(a, g.full([*batch, steps], 0, a.dtype))
+
+    def annihilate(_: Dim, block: Tensor) -> list[Tensor]:
+        v, tau, beta = reflector(g, first(block, -1))
+        change = adjoint(v) @ block * tau.conj()
+        top = g.cat([beta.to(a.dtype), rest(first(block, -2) - change, -1)], -1)
+        trailing = rest(block, -2, -1) - rest(v, -2) * rest(change, -1)
+        return [trailing, full_length(g, v, -2, height), full_length(g, top, -1, width), g.squeeze(tau, -1)]
+
+    _, vs, r, taus = peel(g, steps, annihilate, a)
     i, j = grid(a)
-
-    def annihilate(k: Dim, a: Tensor, taus: Tensor) -> list[Tensor]:
-        v, tau, beta = reflector(g, column(a, k), k)
-        updated = g.where(j == k, g.where(i == k, beta.to(a.dtype), v), reflect(g, v, tau.conj(), a))
-        return [g.where((i >= k) & (j >= k), updated, a), g.where(g.arange(steps) == k, g.squeeze(tau, -1), taus)]
-
-    return QR(*repeat(g, steps, annihilate, a, g.full([*a.shape[:-2], steps], 0, a.dtype)))
+    packed = g.where(i > j, g.pad(g.transpose(vs), {-1: (0, width - steps)}), g.pad(r, {-2: (0, height - steps)}))
+    return QR(packed, g.squeeze(taus, -1))
 
 
 @lowers(aten.geqrf.default)

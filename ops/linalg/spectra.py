@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import torch
 
-from atenforge.ops import Builder, Like, Tensor, aten, lowers
-from atenforge.ops.linalg import jacobi, qr
+from atenforge.ops import Builder, Tensor, aten, lowers
+from atenforge.ops.linalg import jacobi, qr, tridiagonal
+from atenforge.ops.linalg.blocks import with_shape
 from atenforge.ops.linalg.matrices import (
     MATRIX,
     absent,
@@ -18,20 +19,45 @@ from atenforge.ops.linalg.matrices import (
     length,
     nan_where,
     phase,
+    ranked,
     rounded,
     take_rows,
     wide,
 )
 
-
-def _sorted(g: Builder, values: Tensor, *, descending: bool) -> tuple[Tensor, Tensor]:
-    out = [Like(values.dtype, values.shape), Like(torch.int64, values.shape)]
-    values, order = g.op.TopK(values, [values.shape[-1]], axis=-1, largest=descending, out=out)
-    return values, order
+# Up to this many rows, Jacobi's method is the faster one.
+_SMALL = 8
+# Rows this close to orthogonal give a single-precision result that is right to a hundredth of its rounding.
+_SINGLE_COSINE = 2.0**-30
 
 
 def _is_broken(g: Builder, a: Tensor) -> Tensor:
     return g.any(~g.isfinite(a), MATRIX)
+
+
+def _finite(g: Builder, a: Tensor) -> Tensor:
+    """For what sorts its values, and so can't take NaN."""
+    return g.where(g.isfinite(a), a, 0)
+
+
+def _orthogonalize_rows(g: Builder, r: Tensor, *, vectors: bool, cosine: float) -> list[Tensor]:
+    """J R, J and whether that failed.
+
+    The eigenvectors of R Rᴴ would be J but for rounding, which the product magnifies by the condition number squared.
+    They leave Jacobi's method nothing to do for a well-conditioned R, and less than its usual ten sweeps otherwise.
+    """
+
+    def from_eigenvectors() -> list[Tensor]:
+        gram = _finite(g, r @ adjoint(r))
+        start = adjoint(tridiagonal.diagonalize(g, gram / binary_scale(gram, *MATRIX))[1])
+        rows, rotations, failed = jacobi.orthogonalize_rows(g, start @ r, vectors=vectors, cosine=cosine)
+        return [rows, rotations @ start if vectors else rotations, failed]
+
+    large = not r.is_empty and r.shape[-2] > _SMALL
+    rows, rotations, failed = g.cond(
+        large, from_eigenvectors, lambda: jacobi.orthogonalize_rows(g, r, vectors=vectors, cosine=cosine)
+    )
+    return [with_shape(rows, r.shape), with_shape(rotations, [*r.shape[:-1], r.shape[-2] if vectors else 1]), failed]
 
 
 def wide_svd(g: Builder, a: Tensor, *, full_matrices: bool = False, vectors: bool = True) -> list[Tensor]:
@@ -44,8 +70,9 @@ def wide_svd(g: Builder, a: Tensor, *, full_matrices: bool = False, vectors: boo
     inner = g.sizes.min(height, width)
     scale = binary_scale(wide(a), *MATRIX)
     left = qr.factor(g, wide(a) / scale)
-    rows, rotations, failed = jacobi.orthogonalize_rows(g, left.r(inner), vectors=vectors)
-    values, order = _sorted(g, g.squeeze(length(rows, -1) * scale, -1), descending=True)
+    cosine = 0 if a.dtype.to_real() == torch.float64 else _SINGLE_COSINE
+    rows, rotations, failed = _orthogonalize_rows(g, left.r(inner), vectors=vectors, cosine=cosine)
+    values, order = ranked(g.squeeze(length(rows, -1) * scale, -1), descending=True)
     results = [values]
     if vectors:
         # Normalizing would leave a zero row zero. A second QR yields the same directions, and completes the basis.
@@ -95,10 +122,22 @@ def legacy_svd(g: Builder, a: Tensor, some: bool, compute_uv: bool) -> tuple[Ten
 def eigh(g: Builder, a: Tensor, triangle: str, vectors: bool = True) -> tuple[Tensor, Tensor]:
     whole = hermitian_from_lower(wide(a if triangle.upper() == "L" else adjoint(a)))
     scale = binary_scale(whole, *MATRIX)
-    settled, rotations, failed = jacobi.diagonalize(g, whole / scale, vectors=vectors)
-    failed |= _is_broken(g, whole)
-    values, order = _sorted(g, diagonal(settled.real * scale), descending=False)
-    basis = nan_where(failed, adjoint(take_rows(rotations, order))) if vectors else absent(g, a.dtype)
+    scaled = _finite(g, whole / scale)
+
+    def by_rotations() -> list[Tensor]:
+        settled, rotations, failed = jacobi.diagonalize(g, scaled, vectors=vectors)
+        values, order = ranked(diagonal(settled.real), descending=False)
+        return [failed, values, adjoint(take_rows(rotations, order))] if vectors else [failed, values]
+
+    def by_reduction() -> list[Tensor]:
+        values, basis = tridiagonal.diagonalize(g, scaled)
+        failed = g.any(g.isnan(values), -1)
+        return [failed, values, basis] if vectors else [failed, values]
+
+    failed, values, *bases = g.cond(not a.is_empty and a.shape[-1] > _SMALL, by_reduction, by_rotations)
+    failed = with_shape(failed, a.shape[:-2]) | _is_broken(g, whole)
+    values = with_shape(values, a.shape[:-1]) * g.squeeze(scale, -1)
+    basis = nan_where(failed, with_shape(bases[0], a.shape)) if vectors else absent(g, a.dtype)
     return rounded(nan_where(failed, values), a), rounded(basis, a)
 
 

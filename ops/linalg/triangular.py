@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from atenforge.ops import Builder, Dim, Tensor, aten, lowers
-from atenforge.ops.linalg.matrices import batched_with, column, grid, repeat, rounded, row, wide
+from atenforge.ops.linalg.blocks import first, peel, rest, with_shape
+from atenforge.ops.linalg.matrices import batched_with, column, rounded, wide
 
 
 def substitute(g: Builder, a: Tensor, b: Tensor, *, upper: bool, unit: bool = False) -> Tensor:
     """Solves A X = B, reading one triangle of A, and its diagonal unless that is `unit`."""
-    size = b.shape[-2]
-    i, _ = grid(b)
+    if upper:
+        return g.flip(substitute(g, g.flip(a, -2, -1), g.flip(b, -2), upper=False, unit=unit), -2)
+    size, b = b.shape[-2], batched_with(b, a)
+    if b.is_empty:
+        return b
+    row_shape = [*b.shape[:-2], b.shape[-1]]
 
-    def eliminate(step: Dim, x: Tensor) -> list[Tensor]:
-        k = size - 1 - step if upper else step
-        coefficients = column(a, k)
-        solved = row(x, k) if unit else row(x, k) / row(coefficients, k)
-        rest = g.where(i < k if upper else i > k, x - coefficients * solved, x)
-        return [rest if unit else g.where(i == k, solved, rest)]
+    def eliminate(k: Dim, unsolved: Tensor) -> list[Tensor]:
+        coefficients = g.narrow(column(a, k), -2, k, size - k)
+        solved = first(unsolved, -2) if unit else first(unsolved, -2) / first(coefficients, -2)
+        return [rest(unsolved, -2) - rest(coefficients, -2) * solved, with_shape(g.squeeze(solved, -2), row_shape)]
 
-    return repeat(g, size, eliminate, batched_with(b, a))[0]
+    return with_shape(peel(g, size, eliminate, b, dims=[-2])[1], b.shape)
 
 
 @lowers(aten.linalg_solve_triangular.default)
