@@ -11,6 +11,7 @@ import torch
 
 from atenforge.ops import Builder, Dim, Tensor, aten, axis, lowers, result_type, same
 from atenforge.ops.matmul.matrices import working_dtype
+from atenforge.ops.reduction.blocks import map_blocks, whole_or_in_blocks
 
 Labels = Sequence[Hashable]
 
@@ -136,11 +137,40 @@ def inner(g: Builder, a: Tensor, b: Tensor) -> Tensor:
     return a.to(dtype) * b.to(dtype)
 
 
+def _contract_three(g: Builder, terms: Sequence[Term], output: Labels, unrolled: Hashable) -> Tensor:
+    """In blocks along a label of the output, since the product of the first two terms can dwarf all three."""
+    if unrolled not in output:
+        return contract(g, terms, output)
+
+    def size(label: Hashable) -> Dim:
+        return g.broadcast_shape([1], *([term.size(label)] for term in terms if label in term.labels))[0]
+
+    def restricted(term: Term, items: Tensor) -> Term:
+        if unrolled not in term.labels:
+            return term
+        own = g.minimum(items, term.size(unrolled) - 1)
+        return Term(g.take(term.tensor, term.labels.index(unrolled), own), term.labels)
+
+    a, b, c = terms
+    others = [label for label in output if label != unrolled]
+    held = [label for label in dict.fromkeys([*a.labels, *b.labels]) if label in others or label in c.labels]
+    terms_each = math.prod(size(label) for label in held if label != unrolled)
+
+    def in_blocks() -> Tensor:
+        def compute(items: Tensor) -> Tensor:
+            return contract(g, [restricted(term, items) for term in terms], [unrolled, *others])
+
+        return g.movedim(map_blocks(g, compute, size(unrolled), terms_each), 0, output.index(unrolled))
+
+    shape = [size(label) for label in output]
+    return whole_or_in_blocks(g, terms_each * size(unrolled), shape, lambda: contract(g, terms, output), in_blocks)
+
+
 @lowers(aten.bilinear.default)
 def bilinear(g: Builder, x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     working, batch = working_dtype(g, x.dtype), range(x.rank - 1)
     terms = [Term(x.to(working), [*batch, "i"]), Term(weight, list("oij")), Term(y, [*batch, "j"])]
-    product = contract(g, terms, [*batch, "o"]).to(working)
+    product = _contract_three(g, terms, [*batch, "o"], "o").to(working)
     return (product if bias is None else product + bias.to(working)).to(x.dtype)
 
 
@@ -156,11 +186,10 @@ def trilinear(
     summed: Sequence[int],
     unroll_dim: int,
 ) -> Tensor:
-    """`unroll_dim` only bounds the memory that PyTorch's kernel uses."""
     rank = a.rank + len(absent_a)
 
     def all_but(dims: Sequence[int]) -> list[int]:
         return sorted(set(range(rank)) - {axis(dim, rank) for dim in dims})
 
     terms = [Term(a, all_but(absent_a)), Term(b, all_but(absent_b)), Term(c, all_but(absent_c))]
-    return contract(g, terms, all_but(summed)).to(a.dtype)
+    return _contract_three(g, terms, all_but(summed), unroll_dim).to(a.dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from atenforge.ops import NO_OPMATH, PROMOTE, Builder, Scalar, Tensor, aten, lowers
 from atenforge.ops.matmul.matrices import blend
+from atenforge.ops.reduction.blocks import over_pairs
 
 
 @lowers(aten.dot.default)
@@ -18,7 +19,7 @@ def vdot(g: Builder, a: Tensor, b: Tensor) -> Tensor:
 
 @lowers(aten.linalg_vecdot.default, promotion=PROMOTE)
 def vecdot(g: Builder, a: Tensor, b: Tensor, *, dim: int) -> Tensor:
-    return g.sum(a.conj() * b, dim)
+    return over_pairs(g, lambda u, v, along: g.sum(u * v, along), a.conj(), b, dim)
 
 
 @lowers(aten.outer.default, aten.ger.default, promotion=NO_OPMATH)

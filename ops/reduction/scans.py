@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from atenforge.ops import PROMOTE, Builder, Dim, Tensor, aten, known, lowers
+from atenforge.ops import PROMOTE, Builder, Dim, Tensor, aten, known, lowers, opmath
 from atenforge.ops.reduction.sums import DOUBLED, accumulated
 
 
@@ -68,25 +68,34 @@ def cumprod(g: Builder, x: Tensor, dim: int, *, dtype: torch.dtype | None) -> Te
     return product.to(dtype)
 
 
-def _running_extreme(g: Builder, beats: Callable[[Tensor, Tensor], Tensor], x: Tensor, dim: int) -> list[Tensor]:
-    """The latest of equal elements wins, and NaN beats every number."""
+def _running_extreme(g: Builder, extreme: Callable[[Tensor, Tensor], Tensor], x: Tensor, dim: int) -> list[Tensor]:
+    """The latest of equal elements wins, and NaN beats every number.
 
-    def combine(best: Tensor, best_index: Tensor, later: Tensor, later_index: Tensor) -> list[Tensor]:
-        replaced = beats(later, best) if x.is_integral else beats(later, best) | g.isnan(later)
-        return [g.where(replaced, later, best), g.where(replaced, later_index, best_index)]
-
-    indices = g.expand(g.positions(x, dim), x.shape) if x.rank else g.tensor(0)
-    return scan_by_doubling(g, combine, [x, indices], dim)
+    Only the values are scanned. An element that equals its running extreme is a record, and each index is that of the
+    latest record, which is found by its number.
+    """
+    if _is_trivial(x, dim):
+        return [x, g.full(x.shape, 0, torch.int64)]
+    keys = x.to(torch.uint8 if x.dtype == torch.bool else opmath(x.dtype))
+    (running,) = scan_by_doubling(g, lambda a, b: [extreme(a, b)], [keys], dim)
+    is_record = (keys == running) | g.isnan(keys)
+    latest = g.cumsum(is_record.to(torch.int64), dim) - 1
+    positions = g.expand(g.positions(x, dim), x.shape)
+    # The first of the positions that share a number is the record's own.
+    indices = g.gather(
+        g.scatter(g.full(x.shape, x.shape[dim], torch.int64), dim, latest, positions, "min"), dim, latest
+    )
+    return [g.gather(x, dim, indices), indices]
 
 
 @lowers(aten.cummax.default)
 def cummax(g: Builder, x: Tensor, dim: int) -> list[Tensor]:
-    return _running_extreme(g, operator.ge, x, dim)
+    return _running_extreme(g, g.maximum, x, dim)
 
 
 @lowers(aten.cummin.default)
 def cummin(g: Builder, x: Tensor, dim: int) -> list[Tensor]:
-    return _running_extreme(g, operator.le, x, dim)
+    return _running_extreme(g, g.minimum, x, dim)
 
 
 def _log_add_exp(a: Tensor, b: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import math
 import torch
 
 from atenforge.ops import INT_TO_FLOAT, PROMOTE, Builder, Like, Tensor, aten, lowers, opmath, result_type
+from atenforge.ops.reduction.blocks import map_blocks, over_pairs, whole_or_in_blocks
 from atenforge.ops.reduction.norms import p_norm
 
 # `compute_mode`: whether Euclidean distances go through a matrix product, which by default they do above 25 rows.
@@ -16,16 +17,23 @@ _SMALL = 25
 
 @lowers(aten.cosine_similarity.default, promotion=INT_TO_FLOAT)
 def cosine_similarity(g: Builder, a: Tensor, b: Tensor, dim: int, eps: float) -> Tensor:
-    a, b = (x / g.maximum(p_norm(g, x, 2, [dim], keepdim=True), eps) for x in g.broadcast(a, b))
-    return g.sum(a * b, dim)
+    def cosine(u: Tensor, v: Tensor, dim: int) -> Tensor:
+        u, v = (x / g.maximum(p_norm(g, x, 2, [dim], keepdim=True), eps) for x in g.broadcast(u, v))
+        return g.sum(u * v, dim)
+
+    return over_pairs(g, cosine, a, b, dim)
 
 
 @lowers(aten.pairwise_distance.default)
 def pairwise_distance(g: Builder, a: Tensor, b: Tensor, p: float, eps: float, keepdim: bool) -> Tensor:
     """Integers are subtracted as integers, and may wrap round."""
     common, dtype = result_type(a, b), INT_TO_FLOAT.dtype([a, b])
-    difference = a.to(opmath(common)) - b.to(opmath(common))
-    return p_norm(g, difference.to(opmath(dtype)) + eps, p, [-1], keepdim).to(dtype.to_real())
+
+    def distance(u: Tensor, v: Tensor, dim: int) -> Tensor:
+        return p_norm(g, (u - v).to(opmath(dtype)) + eps, p, [dim])
+
+    distances = over_pairs(g, distance, a.to(opmath(common)), b.to(opmath(common)), -1).to(dtype.to_real())
+    return g.unsqueeze(distances, -1) if keepdim and (a.rank or b.rank) else distances
 
 
 def _length(g: Builder, differences: Tensor, p: float) -> Tensor:
@@ -44,7 +52,7 @@ def euclidean_by_product(g: Builder, a: Tensor, b: Tensor) -> Tensor:
 @lowers(aten.cdist.default, aten._cdist_forward.default, promotion=PROMOTE)
 def cdist(g: Builder, a: Tensor, b: Tensor, p: float, compute_mode: int | None) -> Tensor:
     def by_differences() -> list[Tensor]:
-        return [_length(g, g.unsqueeze(a, -2) - g.unsqueeze(b, -3), p)]
+        return [over_pairs(g, lambda u, v, _: _length(g, u - v, p), g.unsqueeze(a, -2), g.unsqueeze(b, -3), -1)]
 
     if p != 2 or compute_mode == _NEVER:
         return by_differences()[0]
@@ -55,8 +63,15 @@ def cdist(g: Builder, a: Tensor, b: Tensor, p: float, compute_mode: int | None) 
 @lowers(aten.pdist.default, aten._pdist_forward.default, promotion=PROMOTE)
 def pdist(g: Builder, x: Tensor, p: float) -> Tensor:
     """The pairs i < j, row by row."""
-    n = x.shape[0]
-    rows = g.arange(n)
-    pairs = g.op.NonZero(g.unsqueeze(rows, 1) < rows, out=Like(torch.int64, [2, n * (n - 1) // 2]))
-    first, second = (g.take(x, 0, g.select(pairs, 0, side)) for side in range(2))
-    return _length(g, first - second, p)
+    n, width = x.shape
+    rows, count = g.arange(n), n * (n - 1) // 2
+    pairs = g.op.NonZero(g.unsqueeze(rows, 1) < rows, out=Like(torch.int64, [2, count]))
+    first, second = (g.select(pairs, 0, side) for side in range(2))
+
+    def between(i: Tensor, j: Tensor) -> Tensor:
+        return _length(g, g.take(x, 0, i) - g.take(x, 0, j), p)
+
+    def in_blocks() -> Tensor:
+        return map_blocks(g, lambda some: between(g.take(first, 0, some), g.take(second, 0, some)), count, width)
+
+    return whole_or_in_blocks(g, count * width, [count], lambda: between(first, second), in_blocks)

@@ -1,13 +1,19 @@
-"""Sums, means and maxima over bags of embeddings, without a loop over the bags."""
+"""Sums, means and maxima over bags of embeddings, without a loop over the bags.
+
+Each looked-up row is scattered into its bag. The rows are looked up a block at a time, since together they can be
+far larger than the table and the result.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from atenforge.ops import Builder, Dim, Scalar, Tensor, UnsupportedError, aten, known, lowers, opmath
+from atenforge.ops.reduction.blocks import fold_blocks, items_per_block
 
 SUM, MEAN, MAX = range(3)
 
@@ -18,27 +24,59 @@ def _bag_of_each(g: Builder, starts: Tensor, count: Dim) -> Tensor:
     return g.narrow(g.cumsum(openings, 0), 0, 0, count) - 1
 
 
-def _combine(g: Builder, rows: Tensor, bag: Tensor, bags: Dim, start: Scalar, reduction: str) -> Tensor:
-    """Reduces the rows of each bag. The bag numbered `bags` takes those that are left out."""
-    index = g.expand(g.unsqueeze(bag, *range(1, rows.rank)), rows.shape)
-    combined = g.scatter(g.full([bags + 1, *rows.shape[1:]], start, rows.dtype), 0, index, rows, reduction)
-    return g.narrow(combined, 0, 0, bags)
+def _combine(g: Builder, values: Tensor, bag: Tensor, bags: Dim, start: Scalar, reduction: str) -> Tensor:
+    """Reduces a number for each position over each bag. The bag numbered `bags` takes those that are left out."""
+    return g.narrow(g.scatter(g.full([bags + 1], start, values.dtype), 0, bag, values, reduction), 0, 0, bags)
 
 
-def _maxima(g: Builder, rows: Tensor, indices: Tensor, bag: Tensor, bags: Dim) -> tuple[Tensor, Tensor]:
+def _combine_rows(g: Builder, rows: Callable[[Dim, Dim], Tensor], bag: Tensor, start: Tensor, reduction: str) -> Tensor:
+    """`_combine` for the `rows(first, length)` of each stretch of positions, from `start`, which has a row a bag."""
+    bags, width = start.shape
+
+    def absorb(combined: Tensor, first: Dim, length: Dim) -> Tensor:
+        index = g.expand(g.unsqueeze(g.narrow(bag, 0, first, length), 1), [length, width])
+        return g.scatter(combined, 0, index, rows(first, length), reduction)
+
+    # Each block copies the result, so none is smaller than that.
+    size = g.sizes.max(items_per_block(g, width), bags)
+    return g.narrow(fold_blocks(g, absorb, g.pad(start, {0: (0, 1)}), bag.shape[0], size), 0, 0, bags)
+
+
+def _looked_up(g: Builder, table: Tensor, indices: Tensor, first: Dim, length: Dim) -> Tensor:
+    return g.take(table, 0, g.narrow(indices, 0, first, length)).to(opmath(table.dtype))
+
+
+def _sums(g: Builder, table: Tensor, indices: Tensor, weights: Tensor | None, bag: Tensor, bags: Dim) -> Tensor:
+    def weighted(first: Dim, length: Dim) -> Tensor:
+        rows = _looked_up(g, table, indices, first, length)
+        if weights is None:
+            return rows
+        return rows * g.unsqueeze(g.narrow(g.flatten(weights), 0, first, length), 1).to(rows.dtype)
+
+    return _combine_rows(g, weighted, bag, g.full([bags, table.shape[1]], 0, opmath(table.dtype)), "add")
+
+
+def _maxima(g: Builder, table: Tensor, indices: Tensor, bag: Tensor, bags: Dim) -> tuple[Tensor, Tensor]:
     """The maxima, and the first index that attains each. PyTorch keeps a NaN only from a bag's first row."""
-    count = indices.shape[0]
+    count, shape = indices.shape[0], [bags, table.shape[1]]
 
-    def spread(per_bag: Tensor) -> Tensor:
-        return g.take(g.pad(per_bag, {0: (0, 1)}), 0, bag)
+    def keys(first: Dim, length: Dim) -> Tensor:
+        rows = _looked_up(g, table, indices, first, length)
+        return g.where(g.isnan(rows), -math.inf, rows)
 
-    positions = g.positions(rows, 0)
-    is_first = positions == spread(_combine(g, positions, bag, bags, count, "min"))
-    keys = g.where(g.isnan(rows), g.where(is_first, g.tensor(math.inf, rows.dtype), -math.inf), rows)
-    attains = keys == spread(_combine(g, keys, bag, bags, -math.inf, "max"))
-    winners = _combine(g, g.where(attains, positions, count), bag, bags, count, "min")
-    # An empty bag's winner is the zero that is put after the last position.
-    return g.gather(g.pad(rows, {0: (0, 1)}), 0, winners), g.take(g.pad(indices, {0: (0, 1)}), 0, winners)
+    def attaining(first: Dim, length: Dim) -> Tensor:
+        attains = keys(first, length) == g.take(g.pad(maxima, {0: (0, 1)}), 0, g.narrow(bag, 0, first, length))
+        return g.where(attains, g.unsqueeze(g.arange(length) + first, 1), count)
+
+    maxima = _combine_rows(g, keys, bag, g.full(shape, -math.inf, opmath(table.dtype)), "max")
+    # An empty bag's first position, and its winner, is the zero that is put after the last index.
+    padded, firsts = g.pad(indices, {0: (0, 1)}), _combine(g, g.arange(count), bag, bags, count, "min")
+    readable = table if known(table.shape[0] > 0) else g.pad(table, {0: (0, 1)})
+    starts_with_nan = g.isnan(g.take(readable, 0, g.take(padded, 0, firsts)))
+    firsts = g.unsqueeze(firsts, 1)
+    winners = _combine_rows(g, attaining, bag, g.full(shape, count, torch.int64), "min")
+    values = g.where(firsts == count, 0, g.where(starts_with_nan, math.nan, maxima))
+    return values, g.take(padded, 0, g.where(starts_with_nan, firsts, winners))
 
 
 @lowers(aten._embedding_bag.default)
@@ -64,19 +102,16 @@ def embedding_bag_kernel(
     owner = _bag_of_each(g, g.narrow(offsets, 0, 0, bags), count)
     bag = g.where(indices == padding_idx, bags, owner) if is_padded else owner
     is_fast = mode != MAX and not is_padded and table.dtype != torch.float64
-    rows = g.take(table, 0, indices).to(opmath(table.dtype))
-    if weights is not None:
-        rows = rows * g.reshape(weights, [count, 1]).to(rows.dtype)
     sizes = argmax = g.full([bags], 0, torch.int64)
     if mode != SUM:
         sizes = argmax = _combine(g, g.full([count], 1, torch.int64), bag, bags, 0, "add")
     if mode == MAX:
-        output, argmax = _maxima(g, rows, indices, bag, bags)
+        output, argmax = _maxima(g, table, indices, bag, bags)
     else:
         if is_fast and include_last_offset:
             # Only this path of PyTorch's stops at the last offset. The others let the last bag run to the end.
             bag = g.where(g.arange(count) < g.select(offsets, 0, -1), bag, bags)
-        output = _combine(g, rows, bag, bags, 0, "add")
+        output = _sums(g, table, indices, weights, bag, bags)
     if mode == MEAN:
         output = output / g.unsqueeze(g.maximum(sizes, 1), 1).to(output.dtype)
     saved = (g.tensor([], torch.int64) if is_fast and mode == SUM else owner, sizes, argmax)

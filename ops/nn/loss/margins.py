@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from atenforge.ops import Builder, Scalar, Tensor, aten, lowers
+from atenforge.ops import Builder, Dim, Scalar, Tensor, aten, lowers
 from atenforge.ops.nn.loss.reductions import reduced
 
 
@@ -32,9 +32,15 @@ def multilabel_margin_with_mask(g: Builder, x: Tensor, target: Tensor, reduction
     listed = g.cumsum((labels < 0).to(torch.int64), 1) == 0
     labels = g.where(listed, labels, 0)
     is_target = g.scatter(g.full(scores.shape, 0, torch.int32), 1, labels, listed.to(torch.int32), "add") > 0
-    shortfall = 1 - g.unsqueeze(g.gather(scores, 1, labels), 2) + g.unsqueeze(scores, 1)
-    counted = g.unsqueeze(listed, 2) & g.unsqueeze(~is_target, 1) & (shortfall > 0)
-    losses = g.sum(g.where(counted, shortfall, 0), [1, 2]) / scores.shape[1]
+
+    def add_label(k: Dim, total: Tensor) -> list[Tensor]:
+        """One label of each example at a time: all at once would take the square of the number of classes."""
+        shortfall = 1 - g.gather(scores, 1, g.narrow(labels, 1, k, 1)) + scores
+        counted = g.narrow(listed, 1, k, 1) & ~is_target & (shortfall > 0)
+        return [total + g.sum(g.where(counted, shortfall, 0), 1)]
+
+    longest = g.size_from(g.sum(g.any(listed, 0).to(torch.int64)), low=0)
+    losses = g.loop(add_label, [g.full(scores.shape[:1], 0, x.dtype)], count=longest)[0] / scores.shape[1]
     return reduced(g, g.reshape(losses, x.shape[:-1]), reduction), g.reshape(is_target, target.shape).to(x.dtype)
 
 
