@@ -29,6 +29,18 @@ def test_error_does_not_grow_with_the_length(of_any_length, n):
     assert_accurate(*export(spectrum, (x,))(x), x)
 
 
+@pytest.mark.parametrize("n", [514, 1001, 48_000])
+def test_a_length_with_two_short_factors_is_two_products(n):
+    def transforms(z):
+        return torch.fft.fft(z, dim=0), torch.fft.ifft(z, dim=0), torch.fft.irfft(z, n, dim=0)
+
+    z = torch.randn(n, 2, dtype=torch.complex128, generator=torch.Generator().manual_seed(0))
+    program = export(transforms, (z,))
+    assert "DFT" not in {node.op_type for node in program.model_proto.graph.node}
+    for actual, exact in zip(program(z), transforms(z), strict=True):
+        assert (actual - exact).abs().max() < 1e-14 * exact.abs().max()
+
+
 def test_istft_fails_where_the_windows_leave_gaps():
     spectra = torch.ones(5, 4, dtype=torch.complex64)
     program = export(lambda z, w: torch.istft(z, 8, 8, window=w), (spectra, torch.ones(8)))

@@ -2,7 +2,8 @@
 
 For a length that is not a power of two, ONNX Runtime's DFT is several times slower, and its error grows with the
 length: in float32, 1e-4 of the largest result at 400 and 2e-2 at 100,000. So a short transform of such a length is a
-matrix product, and a long or dynamic one runs in float64, which takes hardly longer.
+matrix product, and a longer one is two, if its length has two short factors. Any other, or a dynamic one, runs in
+float64, which takes hardly longer than float32.
 """
 
 from __future__ import annotations
@@ -26,7 +27,10 @@ def transform(g: Builder, x: Tensor, dim: int, *, inverse: bool = False, oneside
         return g.complex(x.real, x.imag)
     if isinstance(n, int) and _by_matrix(n):
         return _along(g, x, dim, _roots_of_unity(g, n, n, bins, x.real.dtype))
-    z = _kernel(g, x, axis(dim, x.rank), bins, onesided)
+    if factors := _short_factors(n):
+        z = g.narrow(_in_two_steps(g, x, dim, *factors), dim, 0, bins)
+    else:
+        z = _kernel(g, x, axis(dim, x.rank), bins, onesided)
     if x.is_complex:
         return z
     # Rounding noise in a part that must be zero would flip the phase of these bins between pi and -pi.
@@ -54,6 +58,28 @@ def _by_matrix(n: int) -> bool:
     return n <= _LARGEST_MATRIX and not _is_power_of_two(n)
 
 
+def _short_factors(n: Dim) -> tuple[int, int] | None:
+    """The two factors nearest to each other, if both are short and the runtime's own transform is the slow one."""
+    if not isinstance(n, int) or _is_power_of_two(n) or n > _LARGEST_MATRIX**2:
+        return None
+    smaller = max(factor for factor in range(1, math.isqrt(n) + 1) if n % factor == 0)
+    return (smaller, n // smaller) if n // smaller <= _LARGEST_MATRIX else None
+
+
+def _in_two_steps(g: Builder, x: Tensor, dim: int, height: int, width: int) -> Tensor:
+    """Transforms the columns of the signal as a matrix, turns each entry, then the rows (Cooley and Tukey 1965)."""
+    n, dtype = height * width, x.real.dtype
+    columns = _roots_of_unity(g, height, height, height, dtype) @ g.unflatten(
+        g.movedim(x, dim, -1), -1, [height, width]
+    )
+    # The n-th roots are products of two short tables, which keeps the file small.
+    powers = g.unsqueeze(g.arange(height), 1) * g.arange(width)
+    coarse, fine = _powers_of_root(g, height, height, torch.float64), _powers_of_root(g, n, width, torch.float64)
+    turns = (g.take(coarse, 0, g.op.Div(powers, width)) * g.take(fine, 0, powers % width)).to(columns.dtype)
+    rows = (columns * turns) @ _roots_of_unity(g, width, width, width, dtype)
+    return g.movedim(g.flatten(g.transpose(rows), -2), -1, dim)
+
+
 def _kernel(g: Builder, x: Tensor, dim: int, bins: Dim, onesided: bool) -> Tensor:
     if dim == 0:  # DFT takes the first axis for a batch.
         return g.squeeze(_kernel(g, g.unsqueeze(x, 0), 1, bins, onesided), 0)
@@ -68,12 +94,16 @@ def _kernel(g: Builder, x: Tensor, dim: int, bins: Dim, onesided: bool) -> Tenso
     return g.unpack(spectrum.to(x.real.dtype))
 
 
+def _powers_of_root(g: Builder, n: int, count: int, dtype: torch.dtype) -> Tensor:
+    """exp(-2 pi i k / n) for each k below `count`."""
+    cosines = [0.0 if 4 * k in (n, 3 * n) else math.cos(math.tau * k / n) for k in range(count)]
+    sines = [0.0 if 2 * k % n == 0 else -math.sin(math.tau * k / n) for k in range(count)]
+    return g.complex(g.tensor(cosines, dtype), g.tensor(sines, dtype))
+
+
 def _roots_of_unity(g: Builder, n: int, rows: int, columns: Dim, dtype: torch.dtype) -> Tensor:
     """The matrix of exp(-2 pi i jk / n). The file holds n values, which the runtime spreads out as it loads."""
-    cosines = [0.0 if 4 * k in (n, 3 * n) else math.cos(math.tau * k / n) for k in range(n)]
-    sines = [0.0 if 2 * k % n == 0 else -math.sin(math.tau * k / n) for k in range(n)]
-    powers = g.unsqueeze(g.arange(rows), 1) * g.arange(columns) % n
-    return g.take(g.complex(g.tensor(cosines, dtype), g.tensor(sines, dtype)), 0, powers)
+    return g.take(_powers_of_root(g, n, n, dtype), 0, g.unsqueeze(g.arange(rows), 1) * g.arange(columns) % n)
 
 
 def _along(g: Builder, x: Tensor, dim: int, matrix: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pytest
 import torch
 
 from atenforge.converters.api import export
@@ -54,3 +55,14 @@ def test_accumulating_avoids_scatter_nd() -> None:
 
     operators = _operators(Counts(), torch.rand(3, 4), torch.tensor([1, 1]), torch.rand(2, 4))
     assert [op for op in operators if op.startswith("Scatter")] == ["ScatterElements"] * 2
+
+
+@pytest.mark.parametrize("include_self", [False, True])
+@pytest.mark.parametrize("reduce", ["sum", "mean", "amax"])
+@pytest.mark.parametrize("width", [4, 3], ids=["whole_rows", "part_of_each_row"])
+def test_reducing_through_an_expanded_index(width: int, reduce: str, include_self: bool) -> None:
+    def pooled(x: torch.Tensor, index: torch.Tensor, messages: torch.Tensor) -> torch.Tensor:
+        return x.scatter_reduce(0, index[:, None].expand(-1, width), messages, reduce, include_self=include_self)
+
+    args = (torch.randn(5, 4), torch.tensor([3, 0, 3, 3, 1, 0]), torch.randn(6, 4))
+    torch.testing.assert_close(export(pooled, args)(*args)[0], pooled(*args))

@@ -6,7 +6,7 @@ import math
 
 import torch
 
-from atenforge.ops import Builder, Scalar, Tensor, UnsupportedError, opmath
+from atenforge.ops import Builder, Scalar, Tensor, UnsupportedError, axis, opmath, same, same_shape
 
 _ONNX_NAMES = {"sum": "add", "add": "add", "prod": "mul", "multiply": "mul", "amax": "max", "amin": "min"}
 _ONNX_NAMES |= {"mean": "add", "max": "max", "min": "min"}
@@ -24,14 +24,36 @@ def scatter_reduced(
         raise UnsupportedError(f"the reduction {reduce!r} is not known")
     dtype, reduction = x.dtype, _ONNX_NAMES[reduce]
     x, updates = x.to(opmath(dtype)), updates.to(opmath(dtype))
+    compact = _compact(g, index, dim, x)
+    shape = [size if same(compact.shape[i], index.shape[i]) else 1 for i, size in enumerate(x.shape)]
+    arrivals = g.scatter(g.full(shape, 0, torch.int64), dim, compact, g.full(compact.shape, 1, torch.int64), "add")
     if not include_self:
-        x = g.scatter(x, dim, index, g.full(index.shape, _identity(reduction, x.dtype), x.dtype))
+        identity = _identity(reduction, x.dtype)
+        if compact is index:
+            x = g.scatter(x, dim, index, g.full(index.shape, identity, x.dtype))
+        else:
+            x = g.where(arrivals > 0, identity, x)
     result = _combine(g, x, dim, index, updates, reduction)
     if reduce == "mean":
-        own = g.full(x.shape, int(include_self), torch.int64)
-        counts = g.maximum(g.scatter(own, dim, index, g.full(index.shape, 1, torch.int64), "add"), 1)
+        counts = g.maximum(arrivals + int(include_self), 1)
         result = result.to(torch.int64) // counts if x.is_integral else result / counts.to(x.real.dtype)
     return result.to(dtype)
+
+
+def _compact(g: Builder, index: Tensor, dim: int, x: Tensor) -> Tensor:
+    """`index`, with one slice left of each other dim along which it only repeats itself across all of `x`.
+
+    A graph network scatters whole rows so, and counting them once a row spares the cost of a second full scatter.
+    """
+    source = index.node.inputs[0] if index.node and index.node.op == "Expand" else None
+    if source is None:
+        return index
+    source = g.unsqueeze(source, *range(index.rank - source.rank))
+    shape = [
+        1 if i != axis(dim, x.rank) and same(source.shape[i], 1) and same(size, x.shape[i]) else size
+        for i, size in enumerate(index.shape)
+    ]
+    return index if same_shape(shape, index.shape) else g.expand(source, shape)
 
 
 def _identity(reduction: str, dtype: torch.dtype) -> Scalar:

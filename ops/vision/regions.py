@@ -28,14 +28,15 @@ def roi_align(
             out=Like(x.dtype, [rois.shape[0], x.shape[1], height, width]),
         )
 
-    def align(image: Tensor, box: Tensor) -> list[Tensor]:
+    def align(number: Tensor, box: Tensor) -> list[Tensor]:
+        image = g.take(x, 0, number)
         for dim, bins in ((-2, height), (-1, width)):
             start, end = _edges(g, box - 0.5 if aligned else box, dim)
             length = end - start if aligned else g.maximum(end - start, 1)
             image = _bin_averages(g, image, dim, start, length / bins, bins, sampling_ratio)
         return [image]
 
-    return _each_region(g, align, x, images, boxes)[0]
+    return _each_region(g, align, images, boxes)[0]
 
 
 def _bin_averages(g: Builder, x: Tensor, dim: int, start: Tensor, step: Tensor, bins: Dim, ratio: int) -> Tensor:
@@ -60,16 +61,33 @@ def roi_pool(g: Builder, x: Tensor, rois: Tensor, scale: float, height: Dim, wid
     corners = whole + (2 * (boxes - whole.to(x.dtype))).to(torch.int64)
     # The search starts from this, so it passes over NaN, and leaves the index at -1 if nothing is larger.
     lowest = torch.finfo(torch.float32).min
+    x = g.maximum(g.where(g.isnan(x), -math.inf, x), lowest)
 
-    def maxima(image: Tensor, box: Tensor) -> list[Tensor]:
+    def maxima(number: Tensor, box: Tensor) -> list[Tensor]:
         (rows, no_rows), (columns, no_columns) = (
             _bins(g, *_edges(g, box, dim), bins, x.shape[dim], x.dtype) for dim, bins in ((-2, height), (-1, width))
         )
-        values, indices = window_maxima(g, image, [rows, columns])
+        values, indices = _maxima_in_region(g, x, g.size_from(number), rows, columns)
         empty = along(g, no_rows, -2) | no_columns
         return [g.where(empty, 0, values), g.where(empty | (values == lowest), -1, indices).to(torch.int32)]
 
-    return _each_region(g, maxima, g.maximum(g.where(g.isnan(x), -math.inf, x), lowest), images, corners)
+    return _each_region(g, maxima, images, corners)
+
+
+def _maxima_in_region(g: Builder, x: Tensor, image: Dim, rows: Spans, columns: Spans) -> tuple[Tensor, Tensor]:
+    """`window_maxima` of one image, which reads only the rectangle that the bins cover."""
+    starts, ends, within = [], [], []
+    for spans in (rows, columns):
+        # A bin outside the image may end before it starts, and then reads only its last position.
+        start = g.size_from(g.amin(g.minimum(spans.first, spans.last)), low=0)
+        starts.append(start)
+        ends.append(g.size_from(g.amax(spans.last), low=0) + 1)
+        within.append(Spans(spans.first - start, spans.last - start, spans.width))
+    out = Like(x.dtype, [1, x.shape[1], *(end - start for start, end in zip(starts, ends, strict=True))])
+    region = g.squeeze(g.op.Slice(x, [image, *starts], [image + 1, *ends], [0, 2, 3], out=out), 0)
+    values, indices = window_maxima(g, region, within)
+    row = g.op.Div(indices, region.shape[-1])
+    return values, indices + row * (x.shape[-1] - region.shape[-1]) + (starts[0] * x.shape[-1] + starts[1])
 
 
 def _bins(g: Builder, start: Tensor, end: Tensor, bins: Dim, size: Dim, dtype: torch.dtype) -> tuple[Spans, Tensor]:
@@ -90,11 +108,11 @@ def _edges(g: Builder, box: Tensor, dim: int) -> tuple[Tensor, Tensor]:
 
 
 def _each_region(
-    g: Builder, function: Callable[[Tensor, Tensor], list[Tensor]], x: Tensor, images: Tensor, boxes: Tensor
+    g: Builder, function: Callable[[Tensor, Tensor], list[Tensor]], images: Tensor, boxes: Tensor
 ) -> list[Tensor]:
     """Regions differ in size, so padding them all to the largest could take far more memory than a loop."""
 
     def body(i: Dim) -> list[Tensor]:
-        return function(g.take(x, 0, g.select(images, 0, i)), g.select(boxes, 0, i))
+        return function(g.select(images, 0, i), g.select(boxes, 0, i))
 
     return g.loop(body, [], count=boxes.shape[0])
