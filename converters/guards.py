@@ -49,7 +49,8 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.USub: operator.neg,
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{function.__name__: function for function in (abs, float, int, max, min, round)},
+    **{function.__name__: function for function in (float, int, max, min, round)},
+    "abs": operator.abs,
     **{f"math.{name}": getattr(math, name) for name in ("ceil", "floor", "log2", "sqrt", "trunc")},
     **{f"torch.{name}": getattr(torch, name) for name in ("sym_float", "sym_int", "sym_max", "sym_min")},
     "torch._sym_sqrt": math.sqrt,

@@ -11,9 +11,10 @@ import torch
 from atenforge.converters import aliasing, schemas
 from atenforge.converters.checks import Checks
 from atenforge.converters.errors import Problem
+from atenforge.converters.resizing import resize_in_place
 from atenforge.converters.torch_internals import OpOverload, composite, decomposition, example_size, schema
 from atenforge.converters.variables import Variable
-from atenforge.ops import Builder, Tensor, UnsupportedError, known, same_shape
+from atenforge.ops import Builder, Tensor, UnsupportedError, same_shape
 from atenforge.ops.core.inference import op_set
 from atenforge.ops.core.registry import lowerings
 
@@ -27,7 +28,6 @@ _READING_MEMORY = op_set(
     """aten::as_strided aten::as_strided_ aten::as_strided_copy aten::as_strided_scatter aten::resize aten::resize_as
     aten::sym_stride prims::as_strided prims::as_strided_scatter"""
 )
-_RESIZED_VIEW = "`out=` resizes a tensor that shares its memory with another: pass one of the result's shape"
 
 
 def map_nested(function: Callable[[Any], Any], value: Any) -> Any:
@@ -106,13 +106,7 @@ class Interpreter:
         elif not target.shares_memory():
             target.become(Variable(value))
         else:
-            # The result would spill over the memory behind the view, in an order that only strides can tell.
-            sizes_agree = [a == b for a, b in zip(old.shape, value.shape, strict=False) if not known(a == b)]
-            if old.rank != value.rank or any(agrees is False for agrees in sizes_agree):
-                raise UnsupportedError(_RESIZED_VIEW)
-            for agrees in sizes_agree:
-                self.checks.require(agrees, _RESIZED_VIEW)
-            target.write(self.g.reshape(value, old.shape))
+            resize_in_place(target, value, self.checks)
 
     def _out_of_place(self, op: OpOverload) -> OpOverload:
         twin = schemas.twin(op)

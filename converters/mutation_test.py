@@ -160,8 +160,21 @@ def test_writes_reach_every_alias(function):
         torch.testing.assert_close(program(x), expected if isinstance(expected, tuple) else (expected,))
 
 
-@pytest.mark.parametrize("view", [lambda y: y[0], lambda y: y[:1], lambda y: y[:0]])
-def test_an_out_argument_that_outgrows_its_view_is_refused(view):
+@pytest.mark.parametrize("view", [lambda y: y[0], lambda y: y[1:2], lambda y: y[1:, 2], lambda y: y])
+def test_an_out_argument_that_is_resized_fills_the_memory_behind_it(view):
+    def model(x):
+        y = x.clone()
+        column, out = y[:, 0], view(y)
+        torch.add(x[:2], 100, out=out)
+        column.neg_()
+        return column, out
+
+    x = torch.arange(16.0).reshape(4, 4)
+    torch.testing.assert_close(atenforge.export(model, x)(x), model(x))
+
+
+@pytest.mark.parametrize("view", [lambda y: y[:0], lambda y: y.t().clone()[0]])
+def test_an_out_argument_whose_place_in_memory_is_unclear_is_refused(view):
     def model(x):
         y = x.clone()
         torch.add(x[:2], 1, out=view(y))

@@ -36,6 +36,8 @@ class Cell:
     view: View | None = None
     parent_value: Tensor | None = None
     is_viewed: bool = False
+    # A real or fake tensor with the strides that this one has in PyTorch, if the front end knows them.
+    example: torch.Tensor | None = None
 
     def ancestry(self) -> list[Cell]:
         """From the root down to this cell."""
@@ -53,12 +55,18 @@ class Cell:
 class Variable:
     """One tensor object of the user's program."""
 
-    __slots__ = ("cell", "example")
+    __slots__ = ("cell",)
 
     def __init__(self, value: Tensor, example: torch.Tensor | None = None) -> None:
-        self.cell = Cell(value)
-        # A real or fake tensor with the strides that this one has in PyTorch, if the front end knows them.
-        self.example = example
+        self.cell = Cell(value, example=example)
+
+    @property
+    def example(self) -> torch.Tensor | None:
+        return self.cell.example
+
+    @example.setter
+    def example(self, example: torch.Tensor | None) -> None:
+        self.cell.example = example
 
     def view(self, value: Tensor, view: View) -> Variable:
         child, self.cell.is_viewed = Variable(value), True
@@ -67,7 +75,7 @@ class Variable:
 
     def become(self, other: Variable) -> None:
         """For `unsqueeze_` and its like, which change this object but neither its memory nor its earlier views."""
-        self.cell, self.example = other.cell, other.example
+        self.cell = other.cell
 
     def shares_memory(self) -> bool:
         """Whether it is a view, or may have one."""
@@ -82,7 +90,7 @@ class Variable:
         return self.cell.value
 
     def write(self, value: Tensor) -> None:
-        cells = self._sharing()
+        cells = self.sharing_cells()
         views = [cell.view for cell in cells if cell.view]  # Each leads from the cell at its position to the next.
         cheap = next((position for position, view in enumerate(views) if view.put_back is None), len(views))
         if cheap < len(views):
@@ -92,7 +100,8 @@ class Variable:
             value = view.put_back(parent.value, value)
         cells[0].value = value
 
-    def _sharing(self) -> list[Cell]:
+    def sharing_cells(self) -> list[Cell]:
+        """From the root down to its own, all up to date, with a copy counting as a root."""
         self.read()
         cell = self.cell
         while cell.still_shared() and cell.parent:
