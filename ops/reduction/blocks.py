@@ -62,7 +62,7 @@ def over_pairs(g: Builder, measure: Callable[[Tensor, Tensor, int], Tensor], a: 
     if rank < 2:
         return measure(a, b, dim)
     dim = axis(dim, rank)
-    sizes_a, sizes_b = ([1] * (rank - x.rank) + list(x.shape) for x in (a, b))
+    sizes_a, sizes_b = ([*[1] * (rank - x.rank), *x.shape] for x in (a, b))
     (width,) = g.broadcast_shape([sizes_a.pop(dim)], [sizes_b.pop(dim)])
     if not (_is_repeated(sizes_a, sizes_b) and _is_repeated(sizes_b, sizes_a)):
         return measure(a, b, dim)
