@@ -12,12 +12,11 @@ from atenforge.conformance.gates import Environment
 from atenforge.conformance.metadata import MODES, Mode, OpCase, Scope, Setting
 from atenforge.conformance.subjects import subjects
 from atenforge.conformance.trials import NotApplicableError, convert, record
-from atenforge.converters.fx_graph import Walker
-from atenforge.converters.interpreter import Interpreter
-from atenforge.converters.torch_internals import find_overload
+from atenforge.converters.engine.interpreter import Interpreter
+from atenforge.converters.engine.torch_internals import find_overload
 from atenforge.ops import Builder, UnsupportedError
 from atenforge.ops.core.registry import lowerings
-from atenforge.ops.core.targets import Target
+from atenforge.ops.runtimes.choice import parse_target
 
 _RECORDED_MODES: tuple[Mode, ...] = ("static", "inplace")
 
@@ -56,8 +55,8 @@ def _reaching(case: OpCase) -> Iterator[set[str]]:
                     recording = record(subject.function(mode), sample)
                     calls = (dtype, *(node.target for node in recording.graph.nodes))
                     if calls not in seen:
-                        interpreter = Interpreter(Builder(Target.parse()))
-                        convert(Walker(interpreter), recording)
+                        interpreter = Interpreter(Builder(parse_target()))
+                        convert(interpreter, recording)
                         seen.add(calls)
                         yield interpreter.reached
 

@@ -11,8 +11,8 @@ from atenforge.conformance.families import installed_families
 from atenforge.conformance.gates import Environment
 from atenforge.conformance.metadata import ALL_DTYPES, Setting
 from atenforge.conformance.subjects import Subject, subjects
-from atenforge.converters.schemas import twin
-from atenforge.converters.torch_internals import composite, find_overload, overloads
+from atenforge.converters.engine.schemas import twin
+from atenforge.converters.engine.torch_internals import composite, find_overload, overloads
 from atenforge.ops.core.dtypes import dtype_name
 from atenforge.ops.core.registry import lowerings
 

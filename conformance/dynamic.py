@@ -11,11 +11,12 @@ from torch import fx
 from atenforge.conformance.metadata import OpCase
 from atenforge.conformance.samples import Sample
 from atenforge.conformance.trials import NotApplicableError, Recording, Trial, convert, record
-from atenforge.converters import schemas
-from atenforge.converters.fx_graph import Walker
-from atenforge.converters.interpreter import Interpreter, map_nested
-from atenforge.converters.sources import resized
-from atenforge.converters.torch_internals import OpOverload
+from atenforge.converters.engine import schemas
+from atenforge.converters.engine.interpreter import Interpreter
+from atenforge.converters.engine.replay import Replay
+from atenforge.converters.engine.torch_internals import OpOverload
+from atenforge.converters.engine.variables import map_nested
+from atenforge.converters.frontends.source import resized
 from atenforge.ops import Builder, Number, Sym
 from atenforge.ops.core.errors import NeedsFixedSizeError
 from atenforge.ops.core.targets import Target
@@ -23,7 +24,7 @@ from atenforge.ops.core.targets import Target
 _LARGEST_LIFTED = 2**31
 
 
-class _ScalarLifting(Walker):
+class _ScalarLifting(Replay):
     """Feeds at run time each scalar argument that a captured graph could compute from sizes."""
 
     def __init__(self, interpreter: Interpreter, fixed: Collection[str]) -> None:
@@ -63,11 +64,12 @@ def dynamic_trial(recording: Recording, function: Callable[..., Any], case: OpCa
     varying = {size for size in size_at.values() if size > 1}
     fixed_scalars: set[str] = set()
     while True:
-        walker = _ScalarLifting(Interpreter(Builder(target)), fixed_scalars)
+        interpreter = Interpreter(Builder(target))
+        replay = _ScalarLifting(interpreter, fixed_scalars)
         try:
-            model, declared = convert(walker, recording, {size: f"n{size}" for size in varying})
+            model, declared = convert(interpreter, recording, {size: f"n{size}" for size in varying}, replay)
         except NeedsFixedSizeError as refusal:
-            scalars = walker.scalars.keys() & refusal.sources
+            scalars = replay.scalars.keys() & refusal.sources
             sizes = {size_at[source] for source in refusal.sources if source in size_at} & varying
             if not scalars and not (sizes and case.fixed_dims):
                 raise
@@ -75,7 +77,7 @@ def dynamic_trial(recording: Recording, function: Callable[..., Any], case: OpCa
             varying -= set() if scalars else sizes
         else:
             others = _other_sizes(recording, function, case, sorted(varying))
-            return Trial(model, [recording, *others], list(walker.scalars.values()), declared)
+            return Trial(model, [recording, *others], list(replay.scalars.values()), declared)
 
 
 def _other_sizes(

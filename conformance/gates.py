@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import torch
 
-from atenforge.ops.core.targets import installed_onnxruntime
+from atenforge.ops.runtimes.onnxruntime.target import installed_onnxruntime
 
 
 @dataclasses.dataclass(frozen=True)

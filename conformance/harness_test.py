@@ -24,7 +24,7 @@ from atenforge.conformance.metadata import Setting
 from atenforge.conformance.runner import Runner
 from atenforge.conformance.runtime import Runtime
 from atenforge.conformance.subjects import subjects
-from atenforge.converters.reproduction import write_reproduction
+from atenforge.converters.output.reproduction import write_reproduction
 from atenforge.ops import Like, UnsupportedError, lowers
 
 PINS = Environment(torch="2.13.0", onnxruntime="1.32.0")

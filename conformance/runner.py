@@ -24,10 +24,11 @@ from atenforge.conformance.trials import (
     record,
     static_trial,
 )
+from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.errors import ExportError, UnsupportedModelError
-from atenforge.converters.torch_internals import pytree
 from atenforge.ops import HALVES, UnsupportedError
-from atenforge.ops.core.targets import DEFAULT_OPSET, Target
+from atenforge.ops.core.targets import DEFAULT_OPSET
+from atenforge.ops.runtimes.choice import parse_target
 
 Status = Literal["passed", "failed", "xfailed", "skipped", "inapplicable"]
 
@@ -97,7 +98,7 @@ class Runner:
         return Outcome("passed", message=self.runtime.note, overloads=overloads)
 
     def _trial(self, subject: Subject, setting: Setting, recording: Recording) -> Trial:
-        target, function = Target.parse(self.target, self.opset), subject.function(setting.mode)
+        target, function = parse_target(self.target, self.opset), subject.function(setting.mode)
         try:
             if recording.reads_values and setting.mode in ("dynamic", "plain"):
                 raise NotApplicableError("its Python code reads a tensor's values, so only torch.export can capture it")

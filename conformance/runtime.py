@@ -19,7 +19,7 @@ from atenforge.conformance import worker
 from atenforge.conformance.metadata import Stage
 from atenforge.conformance.results_file import HANDED_BACK
 from atenforge.converters.errors import ExportError
-from atenforge.converters.session import to_raw
+from atenforge.converters.output.loaded_model import to_raw
 from atenforge.ops.core.dtypes import TORCH_TYPES
 
 _PROBE = '<ir_version: 8, opset_import: ["" : 18]> probe (float[1, 2, 4, 4] x) => (float[1, 2, 4, 4] y) { y = Relu(x) }'

@@ -12,8 +12,8 @@ import torchvision  # noqa: F401 - registers its ops
 from atenforge.conformance.families import installed_families
 from atenforge.conformance.metadata import ALL_DTYPES
 from atenforge.conformance.subjects import op_db, subjects
-from atenforge.converters.schemas import twin
-from atenforge.converters.torch_internals import find_overload, overloads
+from atenforge.converters.engine.schemas import twin
+from atenforge.converters.engine.torch_internals import find_overload, overloads
 from atenforge.ops.core.registry import lowerings
 
 ABOUT_STORAGE = ("aten::sym_is_contiguous", "aten::sym_storage_offset")

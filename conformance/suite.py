@@ -19,7 +19,7 @@ from atenforge.conformance.results_file import FILE_NAME, ResultsError, Row
 from atenforge.conformance.runtime import DeviceError
 from atenforge.conformance.session import REFERENCE_DEVICES, Result, Session
 from atenforge.conformance.subjects import Subject
-from atenforge.converters.reproduction import write_reproduction
+from atenforge.converters.output.reproduction import write_reproduction
 from atenforge.ops.core.targets import DEFAULT_OPSET
 
 ALL_SAMPLES = flags.DEFINE_bool("exhaustive", False, "Run every sample, not a fixed subset.")

@@ -10,17 +10,17 @@ import onnx
 import torch
 from torch import fx
 
+from atenforge.conformance.exporting import export
 from atenforge.conformance.runtime import StageError
 from atenforge.conformance.samples import Sample
-from atenforge.converters.api import export
-from atenforge.converters.assembly import serialize
-from atenforge.converters.boundary import finish
+from atenforge.converters.engine.boundary import finish
+from atenforge.converters.engine.interpreter import Interpreter
+from atenforge.converters.engine.recorder import Recorder
+from atenforge.converters.engine.replay import Replay
+from atenforge.converters.engine.torch_internals import pytree
+from atenforge.converters.engine.variables import Variable
 from atenforge.converters.errors import CaptureError, first_line
-from atenforge.converters.fx_graph import Walker
-from atenforge.converters.interpreter import Interpreter
-from atenforge.converters.recorder import Recorder
-from atenforge.converters.torch_internals import pytree
-from atenforge.converters.variables import Variable
+from atenforge.converters.output.assembly import serialize
 from atenforge.ops import Builder
 from atenforge.ops.core.targets import Target
 
@@ -89,22 +89,25 @@ def record(function: Callable[..., Any], sample: Sample) -> Recording:
 
 
 def convert(
-    walker: Walker, recording: Recording, symbols: Mapping[int, str] | None = None
+    interpreter: Interpreter,
+    recording: Recording,
+    symbols: Mapping[int, str] | None = None,
+    replay: Replay | None = None,
 ) -> tuple[bytes, list[list[int | None]]]:
     """The model, with every tensor of the sample as an input, and its outputs' declared shapes."""
-    g = walker.g
+    g = interpreter.g
     inputs = [
         Variable(g.input(f"input_{i}", x.dtype, [(symbols or {}).get(size, size) for size in x.shape]), x)
         for i, x in enumerate(recording.sample.tensors)
     ]
-    outputs = finish(walker.interpreter, walker.run(recording.graph, inputs))
+    outputs = finish(interpreter, (replay or Replay(interpreter)).run(recording.graph, inputs))
     declared = [[size if isinstance(size, int) else None for size in x.shape] for x in outputs]
     runtime_sizes = [size for x in outputs for size in x.shape if not isinstance(size, int)]
     return serialize(g, outputs + [g.vector(runtime_sizes)] * bool(runtime_sizes)), declared
 
 
 def static_trial(recording: Recording, target: Target, *, legalized: bool = True) -> Trial:
-    model, declared = convert(Walker(Interpreter(Builder(target, legalized=legalized))), recording)
+    model, declared = convert(Interpreter(Builder(target, legalized=legalized)), recording)
     return Trial(model, [recording], declared=declared)
 
 

@@ -1,1 +1,1 @@
-"""Front ends, the interpreter that they all feed, and the writing of ONNX files."""
+"""The public face: `export`, `check`, `verify` and what they take and give. docs/architecture.md has the map."""

@@ -1,4 +1,4 @@
-"""`atenforge.export`."""
+"""`atenforge.export`, `check` and `verify`."""
 
 from __future__ import annotations
 
@@ -8,12 +8,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from atenforge.converters import saving
+from atenforge.converters.diagnose.check import CheckReport, dry_run
+from atenforge.converters.diagnose.comparison import verify_program
+from atenforge.converters.diagnose.verify import VerifyReport, compare_and_explain
 from atenforge.converters.errors import ExportError
+from atenforge.converters.opening import open_source
+from atenforge.converters.output import saving
 from atenforge.converters.profiles import Profile
 from atenforge.converters.program import Program
 from atenforge.converters.request import TORCH_LOCK, Request
-from atenforge.converters.verification import verify_program
 
 
 def export(
@@ -63,9 +66,7 @@ def export(
         saving.check_destination(Path(f))
     with TORCH_LOCK:
         request = Request.of(
-            model,
-            args,
-            kwargs=kwargs,
+            open_source(model, args, kwargs),
             dynamic_shapes=dynamic_shapes,
             dynamic_axes=dynamic_axes,
             profile=profile,
@@ -83,3 +84,29 @@ def export(
         report(f"writing {f}")
         program.save(f, external_data=external_data)
     return program
+
+
+def check(model: Any, args: Any = (), **options: Any) -> CheckReport:
+    """Lists every op, argument, dtype and dynamic dim that `export` would refuse, and writes nothing.
+
+    `options` are those of `export` that describe the model: from `kwargs` to `runtime`. A model that torch can't
+    capture at all raises ExportError, as it does there.
+    """
+    with TORCH_LOCK:
+        return dry_run(_request(model, args, **options))
+
+
+def verify(
+    model: Any, args: Any = (), *, reproduction_dir: str | os.PathLike[str] | None = None, **options: Any
+) -> VerifyReport:
+    """Exports the model and compares it with PyTorch, on `args` and at other sizes of its dynamic dims.
+
+    On a mismatch the report names the first call that diverges and who is at fault, and a standalone script that
+    reproduces it is written to `reproduction_dir`, if one is given. `options` are as for `check`.
+    """
+    with TORCH_LOCK:
+        return compare_and_explain(_request(model, args, **options), reproduction_dir)
+
+
+def _request(model: Any, args: Any, kwargs: Mapping[str, Any] | None = None, **options: Any) -> Request:
+    return Request.of(open_source(model, args, kwargs), **options)

@@ -6,7 +6,7 @@ from torch import nn
 from torch._higher_order_ops import scan, while_loop
 
 import atenforge
-from atenforge.converters.torch_internals import pytree
+from atenforge.converters.engine.torch_internals import pytree
 
 
 def branches(x, w):

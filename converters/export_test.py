@@ -12,10 +12,10 @@ from torch.export import Dim
 
 import atenforge
 from atenforge import ExportError, Profile
-from atenforge.converters import saving
 from atenforge.converters.errors import VerificationError
+from atenforge.converters.output import saving
 from atenforge.ops import lowers
-from atenforge.ops.core.targets import Target
+from atenforge.ops.runtimes.choice import parse_target
 
 library = torch.library.Library("export_test", "DEF")
 for name in ("first", "second", "wrong"):
@@ -41,7 +41,7 @@ def dims(value):
     return [size if isinstance(size, int) else size.value for size in value.shape]
 
 
-@pytest.mark.parametrize("opset", Target.parse().opsets)
+@pytest.mark.parametrize("opset", parse_target().opsets)
 def test_the_file_is_valid_at_every_opset(tmp_path, opset):
     atenforge.export(Net(), (X,), tmp_path / "net.onnx", opset_version=opset, verify=True)
     onnx.checker.check_model(tmp_path / "net.onnx", full_check=True)

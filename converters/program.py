@@ -11,11 +11,11 @@ import onnx
 import onnx_ir as ir
 import torch
 
-from atenforge.converters import saving
-from atenforge.converters.checks import failed_check
+from atenforge.converters.engine.checks import failed_check
+from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.errors import CheckFailedError, ExportError
-from atenforge.converters.session import Session
-from atenforge.converters.torch_internals import pytree
+from atenforge.converters.output import saving
+from atenforge.converters.output.loaded_model import LoadedModel
 
 
 class Program:
@@ -27,7 +27,7 @@ class Program:
         self.model = model
         self._complex_outputs, self._keywords = complex_outputs, keywords
         self._fed = fed  # Which of the flattened arguments are graph inputs.
-        self._session: Session | None = None
+        self._session: LoadedModel | None = None
 
     @property
     def model_proto(self) -> onnx.ModelProto:
@@ -39,7 +39,7 @@ class Program:
 
     def __call__(self, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, ...]:
         """Runs the model in ONNX Runtime on arguments like the example's, and returns its flattened results."""
-        self._session = self._session or Session(self.model)
+        self._session = self._session or LoadedModel(self.model)
         try:
             outputs = zip(self._session.run(self._inputs(args, kwargs)), self._complex_outputs, strict=True)
         except Exception as error:

@@ -9,17 +9,19 @@ from typing import Any
 
 import torch
 
-from atenforge.converters import profiles, shape_requests
-from atenforge.converters.assembly import assemble
-from atenforge.converters.boundary import Naming
+from atenforge.converters import profiles
+from atenforge.converters.engine.boundary import Naming
+from atenforge.converters.engine.size_probes import SizeProbe
+from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.errors import ExportError
+from atenforge.converters.frontends import shape_requests
+from atenforge.converters.frontends.source import Source, resized, tensor_inputs, with_tensors
+from atenforge.converters.output.assembly import assemble
 from atenforge.converters.profiles import Profile
 from atenforge.converters.program import Program
-from atenforge.converters.size_probes import SizeProbe
-from atenforge.converters.sources import Source, open_source, resized, tensor_inputs, with_tensors
-from atenforge.converters.torch_internals import pytree
 from atenforge.ops import Builder
 from atenforge.ops.core.targets import Target
+from atenforge.ops.runtimes.choice import parse_target
 
 # torch's tracing patches global state, so one thread at a time captures, converts or runs a model.
 TORCH_LOCK = threading.RLock()
@@ -42,10 +44,8 @@ class Request:
 
     @staticmethod
     def of(
-        model: Any,
-        args: Any = (),
+        source: Source,
         *,
-        kwargs: Mapping[str, Any] | None = None,
         dynamic_shapes: Any = None,
         dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
         profile: Profile | None = None,
@@ -55,12 +55,11 @@ class Request:
         runtime: str = "onnxruntime",
     ) -> Request:
         try:
-            target = Target.parse(runtime, opset_version)
+            target = parse_target(runtime, opset_version)
         except ValueError as error:
             raise ExportError(str(error)) from None
         if sum(shapes is not None for shapes in (dynamic_shapes, dynamic_axes, profile)) > 1:
             raise ExportError("give only one of dynamic_shapes, dynamic_axes and profile")
-        source = open_source(model, args, kwargs)
         naming = Naming(input_names or (), output_names or ())
         examples = shape_requests.example_shapes(source, naming) if profile or dynamic_axes else {}
         ranges = profile.ranges(examples) if profile else {}

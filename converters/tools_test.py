@@ -13,7 +13,7 @@ from torch import nn
 import atenforge
 from atenforge.ops import INT_TO_FLOAT, Builder, Tensor, aten
 from atenforge.ops.core import folding, registry
-from atenforge.ops.core.targets import Target
+from atenforge.ops.runtimes.choice import parse_target
 
 X = torch.linspace(-2, 2, 12).reshape(3, 4)
 
@@ -150,7 +150,7 @@ def test_a_path_that_capture_did_not_take_is_found():
     assert (report.ok, report.op, report.fault) == (False, None, "capture")
 
 
-@pytest.mark.parametrize("opset", [18, Target.parse().opsets[-1]])
+@pytest.mark.parametrize("opset", [18, parse_target().opsets[-1]])
 def test_torch_s_exporter_takes_our_lowerings(opset):
     class Model(nn.Module):
         def forward(self, x):

@@ -1,11 +1,10 @@
-"""What a lowering is written with. The families are the packages beside `core`."""
+"""What a lowering is written with. The families are the packages beside `core` and `runtimes`."""
 
 import torch
 
 from atenforge.ops.core.builder import Builder
 from atenforge.ops.core.dtypes import COMPLEX, FLOATS, HALVES, INTEGERS, is_integral, opmath
 from atenforge.ops.core.errors import UnsupportedError
-from atenforge.ops.core.legalizer import expands
 from atenforge.ops.core.numbers import Number, Scalar
 from atenforge.ops.core.promotion import (
     BOOL_TO_LONG,
@@ -16,8 +15,10 @@ from atenforge.ops.core.promotion import (
     result_type,
 )
 from atenforge.ops.core.registry import decomposed, lowers
+from atenforge.ops.core.results import Mutating, OpenList
 from atenforge.ops.core.sizes import Dim, Sym, axes, axis, broadcast_shapes, known, same, same_shape
 from atenforge.ops.core.tensor import Like, Tensor
+from atenforge.ops.expansions import expands
 
 aten = torch.ops.aten
 
@@ -33,7 +34,9 @@ __all__ = [
     "Builder",
     "Dim",
     "Like",
+    "Mutating",
     "Number",
+    "OpenList",
     "Scalar",
     "Sym",
     "Tensor",

@@ -46,5 +46,5 @@ def op_family(name, deps = [], test_deps = [], shard_count = 1):
 # buildifier: disable=unnamed-macro
 def families_below(suffix = ""):
     """The libraries, or with a suffix the metadata, of every family in and below this package."""
-    folders = native.subpackages(include = ["**"])
+    folders = native.subpackages(include = ["**"], exclude = ["core", "runtimes"])
     return ["//%s/%s:%s%s" % (native.package_name(), folder, folder.split("/")[-1], suffix) for folder in folders]

@@ -1,4 +1,4 @@
-"""Writes the installed ONNX Runtime's CPU kernel table to ops/core/kernels/, where the legalizer reads it."""
+"""Writes the installed ONNX Runtime's CPU kernel table to the folder where the legalizer reads it."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
 from atenforge.ops.core.dtypes import BY_ONNX_NAME
 
 FORMAT_VERSION = 1
+FOLDER = "ops/runtimes/onnxruntime/kernels"
 
 
 def kernel_table() -> dict[str, list[tuple[int, int, dict[str, str]]]]:
@@ -36,7 +37,7 @@ def kernel_table() -> dict[str, list[tuple[int, int, dict[str, str]]]]:
 def main() -> None:
     version = ".".join(onnxruntime.__version__.split(".")[:2])
     rows = ",\n".join(f"{json.dumps(op)}: {json.dumps(kernels)}" for op, kernels in kernel_table().items())
-    path = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."), f"ops/core/kernels/onnxruntime-{version}.json")
+    path = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."), FOLDER, f"onnxruntime-{version}.json")
     path.write_text(f'{{"version": {FORMAT_VERSION}, "kernels": {{\n{rows}\n}}}}\n')
     print(path)
 

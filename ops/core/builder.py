@@ -1,4 +1,4 @@
-"""The builder that lowerings are handed. This top layer adds control flow and side effects."""
+"""The builder that lowerings are handed. This top layer adds control flow and run-time checks."""
 
 from __future__ import annotations
 
@@ -24,13 +24,6 @@ class Builder(Arithmetic):
     def __init__(self, target: Target, *, legalized: bool = True, optimized: bool = True) -> None:
         super().__init__(target, legalized=legalized, optimized=optimized)
         lowerings()  # Importing the families registers the expansions and repairs that the legalizer needs.
-        self.mutations: dict[str, Tensor] = {}
-        # How many tensors the program takes from the call being lowered, if that gives a list and the front end knows.
-        self.result_count: int | None = None
-
-    def mutate(self, argument: str, value: Tensor) -> None:
-        """Declares that the op overwrites the argument with this schema name, as batch norm does its statistics."""
-        self.mutations[argument] = value
 
     def guard(self, x: Tensor, condition: Operand, message: str) -> Tensor:
         """`x`, in a graph whose run fails, quoting `message`, unless `condition` holds."""
@@ -42,9 +35,8 @@ class Builder(Arithmetic):
             return self.complex(*(self.guard(part, condition, message) for part in x.parts))
         # ONNX has no assertion, but an index out of bounds is an error.
         index = (~self.reshape(self.tensor(condition, torch.bool), [])).to(torch.int64)
-        (guarded,) = self.append("Gather", [self.unsqueeze(x, 0), index], {}, [Like(x.dtype, x.shape)])
-        self.graph.nodes[-1].label = CHECK_LABEL + message
-        return guarded
+        inputs = [self.unsqueeze(x, 0), index]
+        return self.append("Gather", inputs, {}, [Like(x.dtype, x.shape)], label=CHECK_LABEL + message)[0]
 
     def cond(
         self, condition: Operand, then: Callable[[], Sequence[Tensor]], otherwise: Callable[[], Sequence[Tensor]]

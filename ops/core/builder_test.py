@@ -8,23 +8,23 @@ import onnx_ir as ir
 import pytest
 import torch
 
-from atenforge.converters.assembly import assemble
-from atenforge.converters.session import Session
+from atenforge.converters.output.assembly import assemble
+from atenforge.converters.output.loaded_model import LoadedModel
 from atenforge.ops import FLOATS, INTEGERS, PROMOTE, Builder, Like, Tensor, UnsupportedError, known, result_type
 from atenforge.ops.core.errors import NeedsFixedSizeError
 from atenforge.ops.core.promotion import promoted
-from atenforge.ops.core.targets import Target
+from atenforge.ops.runtimes.choice import parse_target
 
 
 @pytest.fixture
 def g():
-    return Builder(Target.parse())
+    return Builder(parse_target())
 
 
 def run(g, outputs, *inputs):
     model = assemble(g, outputs)
     onnx.checker.check_model(ir.to_proto(model), full_check=True)
-    return Session(model).run(inputs)
+    return LoadedModel(model).run(inputs)
 
 
 def ops(g, *outputs):
@@ -64,7 +64,7 @@ def test_size_arithmetic_is_python_s(g):
         return value
 
     formulas = [formula(3) for _ in range(150)]
-    session = Session(assemble(g, [g.vector([f(*x.shape, g.sizes) for f in formulas])]))
+    session = LoadedModel(assemble(g, [g.vector([f(*x.shape, g.sizes) for f in formulas])]))
     for a, b in itertools.product([0, 1, 2, 7], repeat=2):
         assert session.run([torch.empty(a, b)])[0].tolist() == [f(a, b, None) for f in formulas]
 
@@ -126,7 +126,7 @@ def test_nothing_is_narrowed(g):
 
 def test_the_spec_target_keeps_what_the_runtime_lacks():
     for runtime, expected in (("onnx", ["Sigmoid"]), ("onnxruntime", ["Cast", "Sigmoid", "Cast"])):
-        g = Builder(Target.parse(runtime))
+        g = Builder(parse_target(runtime))
         assert ops(g, g.op.Sigmoid(g.input("x", torch.bfloat16, [3]))) == expected
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from atenforge.ops.core.errors import UnsupportedError
 from atenforge.ops.core.inference import op_set
-from atenforge.ops.core.legalizer import expand
+from atenforge.ops.core.legalizer import rewrite
+from atenforge.ops.core.rewrites import EXPANSIONS
 from atenforge.ops.core.tensor import Like, Tensor
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def emit_complex(
     present = [x for x in inputs if x is not None]
     if op in ("Add", "Sub") and not all(x.is_complex for x in present):
         raise TypeError(f"{op} got mixed dtypes: {present}")
-    if expanded := expand(g, op, inputs, attributes):
+    if expanded := rewrite(g, EXPANSIONS, op, inputs, attributes):
         return expanded
     if op in _LINEAR and attributes.get("reduction", "add") in ("none", "add"):
         return [g.complex(real, imag) for real, imag in zip(on_part(0), on_part(1), strict=True)]

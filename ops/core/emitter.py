@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
@@ -65,9 +66,18 @@ class Emitter:
         self.op = Ops(self._g)
         self.sizes = Sizes(self._g)
         self.main = self.graph = Graph()
-        self.origin = Origin()
+        self._origin = Origin()
         self.expanding: set[object] = set()
         self._constants: dict[object, Tensor] = {}
+
+    @contextlib.contextmanager
+    def attributed_to(self, origin: Origin) -> Iterator[None]:
+        """The nodes built inside say that they come from this call in the user's model."""
+        outer, self._origin = self._origin, origin
+        try:
+            yield
+        finally:
+            self._origin = outer
 
     def runs(self, op: str, dtype: torch.dtype) -> bool:
         """Whether the target has `op` for a first input of `dtype`, with no widening or expansion."""
@@ -103,10 +113,15 @@ class Emitter:
         return results
 
     def append(
-        self, op: str, inputs: Sequence[Tensor | None], attributes: dict[str, Any], outs: Sequence[Like]
+        self,
+        op: str,
+        inputs: Sequence[Tensor | None],
+        attributes: dict[str, Any],
+        outs: Sequence[Like],
+        label: str = "",
     ) -> Sequence[Tensor]:
         """Adds a node exactly as given."""
-        node = Node(op, inputs, attributes, self.origin)
+        node = Node(op, inputs, attributes, self._origin, label=label)
         node.outputs = [self.value(out, node) for out in outs]
         self.graph.nodes.append(node)
         return node.outputs
@@ -115,7 +130,7 @@ class Emitter:
         _check_dtype(like.dtype)
         tensor = Tensor(self._g, like.dtype, (), node)
         tensor.shape = tuple(
-            self.sizes.read(tensor, i, f"dim {i} of a result of {self.origin.op}") if size is None else size
+            self.sizes.read(tensor, i, f"dim {i} of a result of {self._origin.op}") if size is None else size
             for i, size in enumerate(like.shape)
         )
         return tensor

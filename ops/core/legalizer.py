@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import collections
-import dataclasses
-from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from atenforge.ops.core.dtypes import dtype_name
 from atenforge.ops.core.errors import UnsupportedError
 from atenforge.ops.core.inference import op_set
+from atenforge.ops.core.rewrites import EXPANSIONS, Rewrites
 from atenforge.ops.core.targets import Signature
 from atenforge.ops.core.tensor import Like, Tensor
 
 if TYPE_CHECKING:
     from atenforge.ops.core.builder import Builder
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Casting back from a wider integer wraps round, as the narrow arithmetic would have.
 _WIDER: dict[torch.dtype, tuple[torch.dtype, ...]] = {
@@ -40,48 +37,21 @@ _SELECTING = op_set(
 )
 
 
-@dataclasses.dataclass(frozen=True)
-class Expansion:
-    function: Callable[..., Any]
-    dtypes: Collection[torch.dtype]
-    repair: bool
-    fixed_in: tuple[int, int] | None
-
-
-_EXPANSIONS: dict[str, list[Expansion]] = collections.defaultdict(list)
-
-
-def expands(
-    op: str, dtypes: Collection[torch.dtype], *, repair: bool = False, fixed_in: tuple[int, int] | None = None
-) -> Callable[[Function], Function]:
-    """Registers `function(g, *inputs, **attributes)` as the way to compute an ONNX op that the target lacks in
-    `dtypes`. A `repair` is used even where ONNX Runtime has a kernel, because that kernel is wrong or slow;
-    with `fixed_in`, only for the versions before that one.
-
-    The function may return None to decline. If it emits the same op again, that is not expanded by it twice.
-    """
-
-    def register(function: Function) -> Function:
-        _EXPANSIONS[op].append(Expansion(function, dtypes, repair, fixed_in))
-        return function
-
-    return register
-
-
-def expand(
-    g: Builder, op: str, inputs: Sequence[Tensor | None], attributes: dict[str, Any], *, repair: bool = False
+def rewrite(
+    g: Builder, table: Rewrites, op: str, inputs: Sequence[Tensor | None], attributes: dict[str, Any]
 ) -> Sequence[Tensor] | None:
+    """The results of the first entry of `table` that takes the node."""
     data = inputs[1 if op == "Where" else 0] if inputs else None
-    for expansion in _EXPANSIONS.get(op, ()):
-        if data is None or data.dtype not in expansion.dtypes or expansion.repair != repair:
+    for entry in table.of(op):
+        if data is None or data.dtype not in entry.dtypes:
             continue
-        if expansion.fixed_in and not g.target.predates(expansion.fixed_in):
+        if entry.fixed_in and not g.target.predates(entry.fixed_in):
             continue
-        if (attempt := (expansion.function, data.dtype)) in g.expanding:
+        if (attempt := (entry.function, data.dtype)) in g.expanding:
             continue
         g.expanding.add(attempt)
         try:
-            result = expansion.function(g, *inputs, **attributes)
+            result = entry.function(g, *inputs, **attributes)
         finally:
             g.expanding.remove(attempt)
         if result is not None:
@@ -93,13 +63,14 @@ def legalize(
     g: Builder, op: str, inputs: Sequence[Tensor | None], attributes: dict[str, Any], outs: Sequence[Like]
 ) -> Sequence[Tensor] | None:
     """The node's results computed another way, or None if it runs as it is."""
-    if g.target.onnxruntime and (repaired := expand(g, op, inputs, attributes, repair=True)):
-        return repaired
+    for table in g.target.rewrites:
+        if rewritten := rewrite(g, table, op, inputs, attributes):
+            return rewritten
     signature = g.target.signature(op)
     lacking = {p: dtype for p, dtype in _bindings(op, signature, inputs).items() if dtype not in signature.dtypes[p]}
     if not lacking:
         return None
-    if expanded := expand(g, op, inputs, attributes):
+    if expanded := rewrite(g, EXPANSIONS, op, inputs, attributes):
         return expanded
     wider = {p: _widen(g, op, dtype, signature.dtypes[p]) for p, dtype in lacking.items()}
     widened = [None if x is None else x.to(wider.get(signature.input(i))) for i, x in enumerate(inputs)]

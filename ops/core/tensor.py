@@ -40,6 +40,9 @@ class Node:
     outputs: Sequence[Tensor] = ()
     label: str = ""  # Starts its name in the file, which a runtime quotes if the node fails.
 
+    def bodies(self) -> list[Graph]:
+        return [attribute for attribute in self.attributes.values() if isinstance(attribute, Graph)]
+
 
 @dataclasses.dataclass(eq=False)
 class Graph:

@@ -89,7 +89,7 @@ class Values(Emitter):
         """The only element of `x`, as a Sym or a Number. `low` is a bound that the caller can vouch for."""
         if x.constant is not None:
             return x.constant.item()
-        label = f"a value that {self.origin.op or 'the model'} reads from a tensor"
+        label = f"a value that {self._origin.op or 'the model'} reads from a tensor"
         if x.is_integral and x.dtype != torch.bool:
             return self.sizes.new(Atom("value", (x,), low, math.inf, label))
         exact = x.dtype if x.is_integral else torch.promote_types(x.dtype, torch.float64)

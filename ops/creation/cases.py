@@ -7,7 +7,7 @@ import torch
 from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
 
 from atenforge.conformance import ALL_DTYPES, OpCase
-from atenforge.converters.recorder import Recorder
+from atenforge.converters.engine.recorder import Recorder
 from atenforge.ops import FLOATS, INTEGERS, aten
 from atenforge.ops.creation import filled, patterns, ranges, samples
 

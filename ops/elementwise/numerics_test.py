@@ -6,12 +6,12 @@ import mpmath
 import pytest
 import torch
 
-from atenforge.converters.assembly import assemble
-from atenforge.converters.session import Session
+from atenforge.converters.output.assembly import assemble
+from atenforge.converters.output.loaded_model import LoadedModel
 from atenforge.ops import FLOATS, HALVES, INTEGERS, Builder, Tensor, aten
 from atenforge.ops.core.registry import lowerings, overload_name
-from atenforge.ops.core.targets import Target
 from atenforge.ops.elementwise import float64_functions
+from atenforge.ops.runtimes.choice import parse_target
 
 WIDE = [torch.float32, torch.float64]
 CIRCULAR = ["sin", "cos", "tan", "asin", "acos", "atan"]
@@ -25,7 +25,7 @@ def _seeded():
 
 
 def build(op, *arguments, runtime="onnxruntime"):
-    g = Builder(Target.parse(runtime))
+    g = Builder(parse_target(runtime))
     lowering = lowerings()[overload_name(op)].function if isinstance(op, str) or hasattr(op, "_schema") else op
     inputs = [g.input(f"x{i}", x.dtype, x.shape) if torch.is_tensor(x) else x for i, x in enumerate(arguments)]
     results = lowering(g, *inputs)
@@ -33,7 +33,7 @@ def build(op, *arguments, runtime="onnxruntime"):
 
 
 def run(op, *arguments):
-    results = Session(build(op, *arguments)).run([x for x in arguments if torch.is_tensor(x)])
+    results = LoadedModel(build(op, *arguments)).run([x for x in arguments if torch.is_tensor(x)])
     return results[0] if len(results) == 1 else results
 
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from atenforge.converters.api import export
+from atenforge.conformance.exporting import export
 
 
 def spectrum(x):

@@ -13,6 +13,7 @@ import math
 import torch
 
 from atenforge.ops import Builder, Dim, Like, Tensor, axis, same
+from atenforge.ops.runtimes.onnxruntime.target import is_onnxruntime
 
 _LARGEST_MATRIX = 512
 
@@ -84,7 +85,7 @@ def _kernel(g: Builder, x: Tensor, dim: int, bins: Dim, onesided: bool) -> Tenso
     if dim == 0:  # DFT takes the first axis for a batch.
         return g.squeeze(_kernel(g, g.unsqueeze(x, 0), 1, bins, onesided), 0)
     signal = g.pack(x) if x.is_complex else g.unsqueeze(x, -1)
-    if g.target.onnxruntime and not _is_power_of_two(x.shape[dim]):
+    if is_onnxruntime(g.target) and not _is_power_of_two(x.shape[dim]):
         signal = signal.to(torch.float64)
     out = Like(signal.dtype, [*x.shape[:dim], bins, *x.shape[dim + 1 :], 2])
     if g.opset < 20:

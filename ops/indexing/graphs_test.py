@@ -5,7 +5,7 @@ from __future__ import annotations
 import pytest
 import torch
 
-from atenforge.converters.api import export
+from atenforge.conformance.exporting import export
 
 _AUTO = torch.export.Dim.AUTO
 

@@ -6,12 +6,12 @@ import pytest
 import torch
 from torch import linalg
 
-from atenforge.converters.assembly import assemble
-from atenforge.converters.session import Session
+from atenforge.converters.output.assembly import assemble
+from atenforge.converters.output.loaded_model import LoadedModel
 from atenforge.ops import Builder
 from atenforge.ops.core.registry import lowerings
-from atenforge.ops.core.targets import Target
 from atenforge.ops.linalg import cholesky, eigenvalues, ldl, least_squares, lu, powers, qr, spectra, systems
+from atenforge.ops.runtimes.choice import parse_target
 
 DTYPES = [torch.float32, torch.float64, torch.complex64]
 SOUND = [[4, 1, 0], [1, 3, 1], [0, 1, 2]]
@@ -31,13 +31,13 @@ INDEFINITE = [
 
 def build(lowering, *inputs):
     lowerings()  # Registers the expansions too.
-    g = Builder(Target.parse())
+    g = Builder(parse_target())
     results = lowering(g, *(g.input(f"x{i}", x.dtype, x.shape) for i, x in enumerate(inputs)))
     return assemble(g, list(results) if isinstance(results, list | tuple) else [results])
 
 
 def run(lowering, *inputs):
-    return Session(build(lowering, *inputs)).run(inputs)
+    return LoadedModel(build(lowering, *inputs)).run(inputs)
 
 
 def assert_only_the_first_is_finite(result):

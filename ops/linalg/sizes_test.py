@@ -6,20 +6,20 @@ import pytest
 import torch
 from torch import linalg
 
-from atenforge.converters.assembly import assemble
-from atenforge.converters.session import Session
+from atenforge.converters.output.assembly import assemble
+from atenforge.converters.output.loaded_model import LoadedModel
 from atenforge.ops import Builder
-from atenforge.ops.core.targets import Target
 from atenforge.ops.linalg import eigenvalues, spectra, systems
+from atenforge.ops.runtimes.choice import parse_target
 
 WIDE = [torch.float64, torch.complex128]
 
 
 @functools.cache
 def session(lowering, dtype, *options):
-    g = Builder(Target.parse())
+    g = Builder(parse_target())
     results = list(lowering(g, g.input("a", dtype, ["batch", "n", "n"]), *options))
-    return Session(assemble(g, results)), [x.is_complex for x in results]
+    return LoadedModel(assemble(g, results)), [x.is_complex for x in results]
 
 
 def run(lowering, a, *options):

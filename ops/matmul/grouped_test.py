@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-import atenforge
+from atenforge.conformance.exporting import export
 
 
 @torch.library.custom_op("transformers::grouped_mm_fallback", mutates_args=())
@@ -29,6 +29,6 @@ class Experts(torch.nn.Module):
 def test_one_file_serves_any_routing(count, ends):
     model = Experts()
     example = (torch.randn(8, 5), torch.tensor([2, 4, 6, 8], dtype=torch.int32))
-    program = atenforge.export(model, example, dynamic_shapes=({0: "tokens"}, None))
+    program = export(model, example, dynamic_shapes=({0: "tokens"}, None))
     inputs = (torch.randn(count, 5), torch.tensor(ends, dtype=torch.int32))
     torch.testing.assert_close(program(*inputs)[0], model(*inputs))

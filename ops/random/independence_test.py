@@ -5,19 +5,19 @@ import math
 import pytest
 import torch
 
-from atenforge.converters.api import export
-from atenforge.converters.assembly import assemble
-from atenforge.converters.session import Session
+from atenforge.conformance.exporting import export
+from atenforge.converters.output.assembly import assemble
+from atenforge.converters.output.loaded_model import LoadedModel
 from atenforge.ops import Builder
-from atenforge.ops.core.targets import Target
 from atenforge.ops.random import discrete, source
+from atenforge.ops.runtimes.choice import parse_target
 
 DRAWS = 2000
 
 
-@pytest.fixture(params=[18, Target.parse().opsets[-1]])
+@pytest.fixture(params=[18, parse_target().opsets[-1]])
 def g(request):
-    return Builder(Target.parse("onnxruntime", request.param))
+    return Builder(parse_target("onnxruntime", request.param))
 
 
 def assert_independent_uniforms(a, b, c):
@@ -37,19 +37,19 @@ def test_equal_ops_are_not_merged():
 
 
 def test_neighbouring_elements(g):
-    (draws,) = Session(assemble(g, [source.uniform(g, [DRAWS, 3], torch.float32)])).run([])
+    (draws,) = LoadedModel(assemble(g, [source.uniform(g, [DRAWS, 3], torch.float32)])).run([])
     assert_independent_uniforms(*draws.T)
 
 
 def test_single_draws_differ_between_ops_and_runs(g):
-    session = Session(assemble(g, [source.uniform(g, [], torch.float32) for _ in range(3)]))
+    session = LoadedModel(assemble(g, [source.uniform(g, [], torch.float32) for _ in range(3)]))
     draws = torch.stack([torch.stack(session.run([])) for _ in range(DRAWS)])
     assert_independent_uniforms(*draws.T)
     assert_independent_uniforms(draws[0:-2:3, 0], draws[1:-1:3, 0], draws[2::3, 0])
 
 
 def test_first_draws_of_many_ops_are_spread_out(g):
-    (draws,) = Session(assemble(g, [g.cat([source.uniform(g, [1], torch.float32) for _ in range(50)], 0)])).run([])
+    (draws,) = LoadedModel(assemble(g, [g.cat([source.uniform(g, [1], torch.float32) for _ in range(50)], 0)])).run([])
     assert draws.max() - draws.min() > 0.5
 
 
@@ -57,20 +57,20 @@ def test_iterations_and_twin_loops(g):
     def draws_of_a_loop():
         return g.loop(lambda _: [source.uniform(g, [], torch.float64)], [], count=3 * DRAWS)[0]
 
-    a, b, c = Session(assemble(g, [draws_of_a_loop() for _ in range(3)])).run([])
+    a, b, c = LoadedModel(assemble(g, [draws_of_a_loop() for _ in range(3)])).run([])
     assert_independent_uniforms(a, b, c)
     assert_independent_uniforms(*a.view(DRAWS, 3).T)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_rounding_stays_below_the_excluded_end(g, dtype):
-    (draws,) = Session(assemble(g, [discrete.randint(g, 2049, 2080, [DRAWS], dtype)])).run([])
+    (draws,) = LoadedModel(assemble(g, [discrete.randint(g, 2049, 2080, [DRAWS], dtype)])).run([])
     assert draws.double().min() >= 2049
     assert draws.double().max() < 2080
 
 
 @pytest.mark.parametrize("weights", [[1, -1], [0, 0], [1, math.nan], [1, math.inf]])
 def test_invalid_weights_fail_the_run(g, weights):
-    session = Session(assemble(g, [discrete.multinomial(g, g.input("weights", torch.float32, [2]), 1, False)]))
+    session = LoadedModel(assemble(g, [discrete.multinomial(g, g.input("weights", torch.float32, [2]), 1, False)]))
     with pytest.raises(Exception, match="multinomial needs"):
         session.run([torch.tensor(weights, dtype=torch.float32)])

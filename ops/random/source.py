@@ -16,6 +16,7 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from atenforge.ops import Builder, Dim, Like, Tensor, opmath
+from atenforge.ops.runtimes.onnxruntime.target import is_onnxruntime
 
 _GOLDEN_GAMMA = 0x9E3779B97F4A7C15
 _MIXING_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
@@ -65,7 +66,7 @@ def standard_normal(g: Builder, shape: Sequence[Dim], dtype: torch.dtype) -> Ten
 
 def _entropy(g: Builder) -> Tensor:
     """An int64 scalar that differs from one run, and one iteration of a loop, to the next."""
-    if g.opset < 22 or not g.target.onnxruntime:
+    if g.opset < 22 or not is_onnxruntime(g.target):
         draw = g.op.RandomUniform(shape=[1], dtype=torch.float64, out=Like(torch.float64, [1]))
         return g.reshape(draw * 2.0**53, []).to(torch.int64)
     # From opset 22 on, Dropout is the only random op that ONNX Runtime has a kernel for.

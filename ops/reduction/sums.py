@@ -22,7 +22,7 @@ from atenforge.ops import (
     same,
 )
 from atenforge.ops.core.promotion import narrow
-from atenforge.ops.core.repairs.integer_reductions import product_by_halving
+from atenforge.ops.runtimes.onnxruntime.repairs.integer_reductions import product_by_halving
 
 DOUBLED = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 _LONG, _LANES = 4096, 16

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 import torch
 
-from atenforge.converters.api import export
+from atenforge.conformance.exporting import export
 from atenforge.converters.errors import UnsupportedModelError
 
 _DYNAMIC = ({0: torch.export.Dim.AUTO},)

@@ -9,7 +9,7 @@ import torch
 from atenforge.conformance.runtime import Runtime
 from atenforge.conformance.samples import sample
 from atenforge.conformance.trials import record, static_trial
-from atenforge.ops.core.targets import Target
+from atenforge.ops.runtimes.choice import parse_target
 
 special = torch.special
 
@@ -19,7 +19,7 @@ def exported():
     runtime = Runtime()
 
     def call(function, *inputs):
-        runtime.load(static_trial(record(function, sample(*inputs)), Target.parse()).model)
+        runtime.load(static_trial(record(function, sample(*inputs)), parse_target()).model)
         return runtime.run(inputs)[0]
 
     yield call

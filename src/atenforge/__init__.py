@@ -7,29 +7,27 @@ from typing import TYPE_CHECKING
 from atenforge._lazy import lazy_names
 
 if TYPE_CHECKING:
+    from atenforge.converters.api import check as check
     from atenforge.converters.api import export as export
-    from atenforge.converters.checking import check as check
+    from atenforge.converters.api import verify as verify
     from atenforge.converters.errors import ExportError as ExportError
     from atenforge.converters.extension import lowers as lowers
+    from atenforge.converters.frontends.exported.translation import translation_table as translation_table
+    from atenforge.converters.frontends.torchscript.text import parse_ir as parse_ir
     from atenforge.converters.profiles import Profile as Profile
     from atenforge.converters.program import Program as Program
-    from atenforge.converters.torchscript.text import parse_ir as parse_ir
-    from atenforge.converters.translation import translation_table as translation_table
-    from atenforge.converters.verifying import verify as verify
 
 __version__ = "0.1.0"
 
 __all__, __getattr__ = lazy_names(
     __name__,
     {
-        "converters.api": ["export"],
-        "converters.checking": ["check"],
+        "converters.api": ["check", "export", "verify"],
         "converters.errors": ["ExportError"],
         "converters.extension": ["lowers"],
         "converters.profiles": ["Profile"],
         "converters.program": ["Program"],
-        "converters.torchscript.text": ["parse_ir"],
-        "converters.translation": ["translation_table"],
-        "converters.verifying": ["verify"],
+        "converters.frontends.torchscript.text": ["parse_ir"],
+        "converters.frontends.exported.translation": ["translation_table"],
     },
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from atenforge.ops import Builder, Scalar, Tensor, aten, lowers, opmath
+from atenforge.ops import Builder, Mutating, Scalar, Tensor, aten, lowers, opmath
 from atenforge.ops.nn.activation.piecewise import leaky_relu
 from atenforge.ops.random.source import uniform
 
@@ -19,10 +19,9 @@ def rrelu_with_slopes(
 
 
 @lowers(aten.rrelu_with_noise.default)
-def rrelu_with_noise(g: Builder, x: Tensor, noise: Tensor, lower: Scalar, upper: Scalar, training: bool) -> Tensor:
+def rrelu_with_noise(g: Builder, x: Tensor, noise: Tensor, lower: Scalar, upper: Scalar, training: bool) -> Mutating:
     output, slopes = rrelu_with_slopes(g, x, noise, lower, upper, training)
-    g.mutate("noise", slopes)
-    return output
+    return Mutating(output, {"noise": slopes})
 
 
 @lowers(aten.rrelu.default)

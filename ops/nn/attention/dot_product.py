@@ -13,6 +13,7 @@ import torch
 from atenforge.ops import Builder, Dim, Like, Scalar, Tensor, aten, known, lowers, same, same_shape
 from atenforge.ops.nn.activation.kernels import for_fusion
 from atenforge.ops.nn.dropout.masks import dropout
+from atenforge.ops.runtimes.onnxruntime.target import is_onnxruntime
 
 
 class Mask(NamedTuple):
@@ -90,7 +91,7 @@ def _fits_kernel(g: Builder, query: Tensor, key: Tensor, value: Tensor, scale: f
     """ONNX's Attention doesn't broadcast. ONNX Runtime's float16 kernel rounds the scores, which PyTorch doesn't."""
     return (
         g.runs("Attention", query.dtype)
-        and (query.dtype == torch.float32 or (query.dtype == torch.float16 and not g.target.onnxruntime))
+        and (query.dtype == torch.float32 or (query.dtype == torch.float16 and not is_onnxruntime(g.target)))
         and query.rank == key.rank == value.rank == 4
         and same(query.shape[0], key.shape[0])
         and same_shape(key.shape[:3], value.shape[:3])
@@ -122,7 +123,7 @@ def _by_kernel(
     shape = [*query.shape[:3], value.shape[3]]
     # ONNX Runtime rejects empty inputs.
     (result,) = g.cond(
-        g.sizes.min(query.numel, value.numel) > 0 if g.target.onnxruntime else True,
+        g.sizes.min(query.numel, value.numel) > 0 if is_onnxruntime(g.target) else True,
         lambda: [
             g.op.Attention(query, key, value, *biases, is_causal=square, scale=scale, out=Like(query.dtype, shape))
         ],

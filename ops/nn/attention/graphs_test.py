@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from atenforge.converters.api import export
+from atenforge.conformance.exporting import export
 
 
 def _nodes(

@@ -129,7 +129,7 @@ def _apply(
 
 def _is_faster_as_image(g: Builder, weight: Tensor, groups: Dim) -> bool:
     """ONNX Runtime's CPU kernel works on blocks of channels only in 2-D, so a sequence may gain as a one-row image."""
-    if not g.target.onnxruntime or g.target.cuda or weight.rank != 3 or weight.dtype != torch.float32:
+    if "conv1d-as-image" not in g.target.tuning or weight.rank != 3 or weight.dtype != torch.float32:
         return False
     if any(isinstance(size, Sym) for size in (*weight.shape, groups)):
         return False

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from atenforge.converters.api import export
+from atenforge.conformance.exporting import export
 
 BLOCKED = {
     "depthwise": lambda: nn.Conv1d(32, 32, 31, padding=15, groups=32),

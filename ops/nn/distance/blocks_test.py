@@ -6,15 +6,15 @@ import pytest
 import torch
 from torch.nn import functional
 
-from atenforge.converters.assembly import assemble
-from atenforge.converters.session import Session
+from atenforge.converters.output.assembly import assemble
+from atenforge.converters.output.loaded_model import LoadedModel
 from atenforge.ops import Builder, aten
-from atenforge.ops.core.targets import Target
 from atenforge.ops.core.tensor import Graph
 from atenforge.ops.matmul import einsum, vectors
 from atenforge.ops.nn.distance import pairs
 from atenforge.ops.nn.embedding import bags
 from atenforge.ops.nn.loss import margins
+from atenforge.ops.runtimes.choice import parse_target
 
 GENERATOR = torch.Generator().manual_seed(0)
 
@@ -101,7 +101,7 @@ def as_list(results):
 
 
 def built(lowering, inputs, *, dynamic):
-    g = Builder(Target.parse())
+    g = Builder(parse_target())
     shapes = ([f"n{size}" if dynamic and size > 1 else size for size in x.shape] for x in inputs)
     values = [g.input(f"x{i}", x.dtype, shape) for i, (x, shape) in enumerate(zip(inputs, shapes, strict=True))]
     return g, as_list(lowering(g, *values))
@@ -119,7 +119,7 @@ def tensors_in(graph):
 @pytest.mark.parametrize("name", CASES)
 def test_values(name, dynamic):
     lowering, eager, inputs = CASES[name]
-    actual = Session(assemble(*built(lowering, inputs, dynamic=dynamic))).run(inputs)
+    actual = LoadedModel(assemble(*built(lowering, inputs, dynamic=dynamic))).run(inputs)
     torch.testing.assert_close(list(actual), as_list(eager(*inputs)), equal_nan=True)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from atenforge.ops import Builder, Dim, Tensor, UnsupportedError, aten, known, lowers, opmath
+from atenforge.ops import Builder, Dim, Mutating, Tensor, UnsupportedError, aten, known, lowers, opmath
 from atenforge.ops.nn.norm.moments import (
     channel_affine,
     fits_kernel,
@@ -60,10 +60,8 @@ def _unbiased(variance: Tensor, count: Dim) -> Tensor:
     return variance * count / (count - 1)
 
 
-def _store(g: Builder, **statistics: Tensor | None) -> None:
-    for name, value in statistics.items():
-        if value is not None:
-            g.mutate(name, value)
+def _updating(result: Any, **statistics: Tensor | None) -> Mutating:
+    return Mutating(result, {name: value for name, value in statistics.items() if value is not None})
 
 
 @lowers(aten._native_batch_norm_legit_functional.default)
@@ -107,30 +105,30 @@ def native_batch_norm(
     training: bool,
     momentum: float,
     eps: float,
-) -> tuple[Tensor, Tensor, Tensor]:
+) -> Mutating:
     result = batch_norm_functional(g, x, weight, bias, running_mean, running_var, training, momentum, eps)
-    if training:
-        _store(g, running_mean=result.running_mean, running_var=result.running_var)
-    return result.output, result.mean, result.inverse_std
+    statistics = {"running_mean": result.running_mean, "running_var": result.running_var} if training else {}
+    return _updating(result[:3], **statistics)
 
 
 @lowers(aten.batch_norm.default)
-def batch_norm(g: Builder, *arguments: Any) -> Tensor:
-    *native, _cudnn_enabled = arguments
-    return native_batch_norm(g, *native)[0]
+def batch_norm(g: Builder, *arguments: Any) -> Mutating:
+    *native_arguments, _cudnn_enabled = arguments
+    native = native_batch_norm(g, *native_arguments)
+    return Mutating(native.result[0], native.writes)
 
 
 @lowers(aten._native_batch_norm_legit.no_stats)
 def batch_norm_without_statistics(
     g: Builder, x: Tensor, weight: Tensor | None, bias: Tensor | None, training: bool, momentum: float, eps: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    return native_batch_norm(g, x, weight, bias, None, None, training, momentum, eps)
+    return native_batch_norm(g, x, weight, bias, None, None, training, momentum, eps).result
 
 
 @lowers(aten._native_batch_norm_legit_no_training.default)
 def batch_norm_in_eval(g: Builder, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
     x, weight, bias, mean, var, momentum, eps = arguments
-    return native_batch_norm(g, x, weight, bias, mean, var, False, momentum, eps)
+    return native_batch_norm(g, x, weight, bias, mean, var, False, momentum, eps).result
 
 
 def _reserve(g: Builder) -> Tensor:
@@ -144,9 +142,10 @@ def batch_norm_no_update(g: Builder, *arguments: Any) -> tuple[Tensor, ...]:
 
 
 @lowers(aten._batch_norm_with_update.default)
-def batch_norm_with_update(g: Builder, *arguments: Any) -> tuple[Tensor, ...]:
+def batch_norm_with_update(g: Builder, *arguments: Any) -> Mutating:
     x, weight, bias, mean, var, momentum, eps = arguments
-    return (*native_batch_norm(g, x, weight, bias, mean, var, True, momentum, eps), _reserve(g))
+    native = native_batch_norm(g, x, weight, bias, mean, var, True, momentum, eps)
+    return Mutating((*native.result, _reserve(g)), native.writes)
 
 
 @lowers(aten._batch_norm_with_update_functional.default)
@@ -168,7 +167,7 @@ def instance_norm(
     momentum: float,
     eps: float,
     cudnn_enabled: bool,
-) -> Tensor:
+) -> Tensor | Mutating:
     if not use_input_stats:
         return _with_fixed_statistics(g, x, weight, bias, running_mean, running_var, eps)
     if running_mean is None and running_var is None and x.rank > 2 and fits_kernel(x, eps):
@@ -179,9 +178,7 @@ def instance_norm(
     standard, mean, variance, _ = standardize(g, x, dims, eps)
     count = g.count(x, dims)
     mean, variance = (g.mean(moment, [0, *dims]) for moment in (mean, _unbiased(variance, count)))
-    _store(
-        g,
-        running_mean=_blend(g, running_mean, mean, momentum, count),
-        running_var=_blend(g, running_var, variance, momentum, count),
-    )
-    return channel_affine(g, standard, weight, bias).to(x.dtype)
+    running_mean = _blend(g, running_mean, mean, momentum, count)
+    running_var = _blend(g, running_var, variance, momentum, count)
+    output = channel_affine(g, standard, weight, bias).to(x.dtype)
+    return _updating(output, running_mean=running_mean, running_var=running_var)

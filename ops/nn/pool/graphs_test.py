@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import nn
 
-from atenforge.converters.api import export
+from atenforge.conformance.exporting import export
 
 
 def test_each_layer_is_one_node_at_any_size() -> None:

@@ -1,8 +1,9 @@
 import pytest
 import torch
 from torch import nn
+from torch.utils import _pytree as pytree
 
-import atenforge
+from atenforge.conformance.exporting import export
 
 
 @pytest.mark.parametrize(
@@ -17,12 +18,13 @@ import atenforge
 def test_any_length_and_batch(layer, options, op):
     torch.manual_seed(0)
     model = layer(3, 4, num_layers=2, batch_first=True, **options).eval()
-    profile = atenforge.Profile(min=[(1, 1, 3)], opt=[(2, 5, 3)], max=[(3, 40, 3)])
-    program = atenforge.export(model, torch.randn(2, 5, 3), profile=profile, verify=True)
+    program = export(model, (torch.randn(2, 5, 3),), dynamic_shapes=({0: "batch", 1: "steps"},))
+    for x in (torch.randn(1, 1, 3), torch.randn(2, 5, 3), torch.randn(3, 40, 3)):
+        torch.testing.assert_close(list(program(x)), pytree.tree_leaves(model(x)))
     assert [node.op_type for node in program.model.graph].count(op) == 2
 
 
 def test_torch_is_left_as_it_was():
     kernels = dict(torch.ops.aten.lstm.input.py_kernels)
-    atenforge.export(nn.LSTM(3, 4), torch.randn(5, 2, 3))
+    export(nn.LSTM(3, 4), (torch.randn(5, 2, 3),))
     assert torch.ops.aten.lstm.input.py_kernels == kernels

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from atenforge.converters.api import export
+from atenforge.conformance.exporting import export
 
 _ANY_IMAGE = ({0: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC},)
 

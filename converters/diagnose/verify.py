@@ -1,0 +1,116 @@
+"""The runs behind `atenforge.verify`, and its report."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import onnx_ir as ir
+
+from atenforge.converters.diagnose.blame import Fault, Reproduction, first_divergence
+from atenforge.converters.diagnose.comparison import ReferenceRunError, is_random, run_reference, verify_program
+from atenforge.converters.engine.size_probes import SizeProbe
+from atenforge.converters.engine.torch_internals import pytree
+from atenforge.converters.errors import CheckFailedError, ExportError, VerificationError
+from atenforge.converters.frontends.source import tensor_inputs
+from atenforge.converters.output.reproduction import write_reproduction
+from atenforge.converters.program import Program
+from atenforge.converters.request import Example, Request
+
+_FAULTS: dict[Fault, str] = {
+    "lowering": "atenforge's lowering of this op",
+    "passes": "atenforge's graph passes (constant folding, or the merging of nodes)",
+    "runtime": "ONNX Runtime",
+    "capture": "the capture: the model takes another path in Python than the one that torch.export recorded",
+    "rounding": "nobody: the op is right on PyTorch's own arguments, and magnifies the rounding errors before it",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class VerifyReport:
+    """`op`, `module` and `source` name the first call that diverges, where one could be found."""
+
+    matched: Sequence[str]
+    mismatch: str | None = None
+    op: str | None = None
+    module: str | None = None
+    source: str | None = None
+    error: str | None = None
+    fault: Fault | None = None
+    script: Path | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.mismatch is None
+
+    def __str__(self) -> str:
+        lines = [f"Matches PyTorch at {label}." for label in self.matched]
+        details = {
+            "first call that diverges": self.op,
+            "in module": self.module,
+            "at": self.source,
+            "its error": self.error,
+            "at fault": self.fault and _FAULTS[self.fault],
+            "to reproduce it, run": self.script,
+        }
+        lines += [self.mismatch] if self.mismatch else []
+        return "\n".join(lines + [f"  {label}: {value}" for label, value in details.items() if value])
+
+
+def compare_and_explain(request: Request, reproduction_dir: str | os.PathLike[str] | None) -> VerifyReport:
+    program, probe = request.convert()
+    matched: list[str] = []
+    given = list(request.examples(program))
+    for example in (*given, *(() if request.ranges else _other_sizes(request, program, probe))):
+        try:
+            verify_program(program, request.source.reference(), example)
+        except ReferenceRunError:
+            if any(example is other for other in given):
+                raise
+        except VerificationError as error:
+            return _explain(request, program, example, matched, error, reproduction_dir)
+        else:
+            matched.append(example.label + " (in shape and dtype: the model is random)" * is_random(program))
+    return VerifyReport(matched)
+
+
+def _other_sizes(request: Request, program: Program, probe: SizeProbe) -> Iterator[Example]:
+    tensors = tensor_inputs(request.source)
+    if len(program.model.graph.inputs) == len(tensors):
+        for shapes in probe.other_shapes([list(x.shape) for x in tensors]):
+            yield request.at(f"the shapes {', '.join(map(str, shapes))}", shapes)
+
+
+def _explain(
+    request: Request,
+    program: Program,
+    example: Example,
+    matched: list[str],
+    error: VerificationError,
+    folder: str | os.PathLike[str] | None,
+) -> VerifyReport:
+    report = VerifyReport(matched, str(error))
+    inputs = program._inputs(example.args, example.kwargs)
+    expected = run_reference(request.source.reference(), example)
+    reproduction = Reproduction(program.model, inputs, expected)
+    if isinstance(error.__cause__, CheckFailedError):
+        report = dataclasses.replace(report, fault="capture")
+    elif captured := getattr(request.source, "program", None):
+        found = first_divergence(captured, request.target, pytree.tree_leaves((example.args, example.kwargs)), inputs)
+        if found:
+            reproduction = found.reproduction
+            report = dataclasses.replace(
+                report, op=found.op, module=found.module, source=found.source, error=found.error, fault=found.fault
+            )
+        else:
+            report = dataclasses.replace(report, fault="capture" if reproduction.error(optimized=False) else "runtime")
+    if folder is None:
+        return report
+    try:
+        model = ir.to_proto(reproduction.model).SerializeToString()
+        script = write_reproduction(Path(folder), model, reproduction.inputs, reproduction.expected)
+    except OSError as error:
+        raise ExportError(f"{report}\ncan't write the reproduction to {folder}: {error.strerror}") from error
+    return dataclasses.replace(report, script=script)

@@ -1,0 +1,69 @@
+"""The graph's inputs and outputs, as every front end makes them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+
+from atenforge.converters.engine.checks import Check
+from atenforge.converters.engine.interpreter import Interpreter
+from atenforge.converters.engine.variables import Variable
+from atenforge.converters.errors import ExportError, UnsupportedModelError
+from atenforge.ops import Builder, Tensor
+from atenforge.ops.core.numbers import SCALAR_TYPES, scalar_dtype
+
+
+@dataclasses.dataclass(frozen=True)
+class Naming:
+    """The user's names. Lists may be shorter than what they name."""
+
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    # For each tensor input in order, the names of its dynamic axes.
+    axes: Sequence[dict[int, str]] = ()
+
+    def __post_init__(self) -> None:
+        for names in (self.inputs, self.outputs):
+            if isinstance(names, str) or not all(isinstance(name, str) and name for name in names):
+                raise ExportError(f"input_names and output_names are lists of non-empty strings, not {names!r}")
+        names = [*self.inputs, *self.outputs]
+        if repeated := sorted({name for name in names if names.count(name) > 1}):
+            raise ExportError(f"each input and output needs a name of its own; repeated: {', '.join(repeated)}")
+
+    def input(self, position: int, default: str) -> str:
+        if position < len(self.inputs):
+            return self.inputs[position]
+        while default in self.inputs or default in self.outputs:
+            default += "_"
+        return default
+
+    def axis(self, tensor_position: int, axis: int) -> str | None:
+        return self.axes[tensor_position].get(axis) if tensor_position < len(self.axes) else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Converted:
+    """What a front end gives."""
+
+    outputs: list[Tensor]
+    checks: Sequence[Check]  # Those that every run makes.
+
+
+def finish(interpreter: Interpreter, results: Iterable[Any]) -> list[Tensor]:
+    """The graph's outputs, from a model's flattened results. Raises for all the calls that failed on the way."""
+    if problems := interpreter.problems:
+        raise UnsupportedModelError(problems) from problems[0].cause
+    return interpreter.checks.attach([_as_tensor(interpreter.g, result) for result in results if result is not None])
+
+
+def _as_tensor(g: Builder, result: Any) -> Tensor:
+    if isinstance(result, Variable):
+        return result.read()
+    if not isinstance(result, SCALAR_TYPES):
+        raise ExportError(f"the model returns a {type(result).__name__}, which can't be an ONNX output")
+    # As torch.as_tensor has it.
+    defaults = {torch.float64: torch.get_default_dtype(), torch.complex128: torch.get_default_dtype().to_complex()}
+    return g.tensor(result, defaults.get(scalar_dtype(result)))

@@ -1,0 +1,258 @@
+"""Carries values through ONNX's If and Loop, which take only tensors.
+
+`hold` records a value as one path leaves it. `common` finds the form that fits what all paths hold. A form turns
+each of them into tensors, and builds from the If's or Loop's tensors the value that the graph goes on with.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from atenforge.converters.engine.control import runs
+from atenforge.converters.engine.control.memory import STALE, Memory, Places, own_places
+from atenforge.converters.engine.control.runs import Packed, Pieces, Run
+from atenforge.converters.engine.control.values import UNINITIALIZED, Instance, Label, describe, scalar_kind
+from atenforge.converters.engine.layouts import Layouts
+from atenforge.converters.engine.variables import Variable
+from atenforge.ops import Builder, Dim, Number, Sym, Tensor, UnsupportedError, same
+from atenforge.ops.core.numbers import scalar_dtype
+
+
+class MismatchError(UnsupportedError):
+    """Two paths give values that no one ONNX value can stand for."""
+
+
+@dataclasses.dataclass(eq=False)
+class Held:
+    value: Any
+    state: Any = None  # A variable's tensor, a container's held members or a packed run.
+    places: Places = dataclasses.field(default_factory=dict)
+    stale: bool = False
+    contiguous: bool = False
+
+
+class Form:
+    """The form of a value that is the same on every path, and needs no tensor."""
+
+    def __init__(self, joiner: Joiner, samples: Sequence[Held]) -> None:
+        self.joiner, self.g, self.samples = joiner, joiner.g, samples
+        self.places: Places = {}  # What the value built may be, at run time.
+        self.parts: list[Form] = []
+
+    def key(self) -> Any:
+        """Equal for forms that build alike."""
+        return None
+
+    def shapes(self) -> list[Sequence[Dim | None]]:
+        return []
+
+    def tensors(self, held: Held) -> list[Tensor]:
+        return []
+
+    def build(self, tensors: Iterator[Tensor]) -> Any:
+        return self.samples[0].value
+
+    def walk(self) -> Iterator[Form]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+
+class _Scalar(Form):
+    def key(self) -> Any:
+        return scalar_dtype(self.samples[0].value)
+
+    def shapes(self) -> list[Sequence[Dim | None]]:
+        return [()]
+
+    def tensors(self, held: Held) -> list[Tensor]:
+        return [self.g.tensor(0 if held.value is UNINITIALIZED else held.value, self.key())]
+
+    def build(self, tensors: Iterator[Tensor]) -> Any:
+        return self.g.item(next(tensors))
+
+
+class _Mutable(Form):
+    def __init__(self, joiner: Joiner, samples: Sequence[Held]) -> None:
+        super().__init__(joiner, samples)
+        if any(sample.stale for sample in samples):
+            raise UnsupportedError(STALE)
+        self.places = {key: place for sample in samples for key, place in sample.places.items()}
+
+    def entangled(self, value: Any) -> Any:
+        self.joiner.memory.entangle(value, self.places)
+        return value
+
+
+class _Tensor(_Mutable):
+    """A variable, or what a cell holds."""
+
+    def __init__(self, joiner: Joiner, samples: Sequence[Held]) -> None:
+        super().__init__(joiner, samples)
+        values = [sample.state for sample in samples]
+        if other := [x for x in values if (x.dtype, x.rank) != (values[0].dtype, values[0].rank)]:
+            raise MismatchError(f"one path gives {values[0]} and another {other[0]}, but ONNX needs one dtype and rank")
+        self.dtype, self.contiguous = values[0].dtype, all(sample.contiguous for sample in samples)
+        self.shape = [joiner.common_size(sizes) for sizes in zip(*(x.shape for x in values), strict=True)]
+
+    def key(self) -> Any:
+        return self.dtype, _shape_key(self.shape), self.contiguous
+
+    def shapes(self) -> list[Sequence[Dim | None]]:
+        return [self.shape]
+
+    def tensors(self, held: Held) -> list[Tensor]:
+        if held.value is UNINITIALIZED:
+            return [self.g.full([0 if size is None else size for size in self.shape], 0, self.dtype)]
+        return [held.state]
+
+    def build(self, tensors: Iterator[Tensor]) -> Any:
+        x = next(tensors)
+        if not isinstance(self.samples[0].value, Variable):
+            return x
+        return self.entangled(Variable(x, self.joiner.layouts.contiguous(x) if self.contiguous else None))
+
+
+class _Members(_Mutable):
+    """A tuple, list or dict with the same length or keys on every path."""
+
+    def __init__(self, joiner: Joiner, samples: Sequence[Held], *, partial: bool) -> None:
+        super().__init__(joiner, samples)
+        first, blank = samples[0], [Held(UNINITIALIZED)] * partial
+        self.kind, self.keys = type(first.value), list(first.state)
+        self.parts = [joiner.common([sample.state[key] for sample in samples] + blank) for key in self.keys]
+
+    def key(self) -> Any:
+        return self.kind, self.keys
+
+    def shapes(self) -> list[Sequence[Dim | None]]:
+        return [shape for part in self.parts for shape in part.shapes()]
+
+    def tensors(self, held: Held) -> list[Tensor]:
+        members = held.state or dict.fromkeys(self.keys, held)
+        return [x for key, part in zip(self.keys, self.parts, strict=True) for x in part.tensors(members[key])]
+
+    def build(self, tensors: Iterator[Tensor]) -> Any:
+        members = [part.build(tensors) for part in self.parts]
+        if issubclass(self.kind, tuple):
+            return tuple(members)
+        return self.entangled(members if self.kind is list else dict(zip(self.keys, members, strict=True)))
+
+
+class _Ragged(_Mutable):
+    """A list whose length differs between paths."""
+
+    def __init__(self, joiner: Joiner, samples: Sequence[Held]) -> None:
+        super().__init__(joiner, samples)
+        items = [item for sample in samples for item in sample.state.values()]
+        if any(item.stale for item in items):
+            raise UnsupportedError(STALE)
+        parts = [joiner.packed(item) for item in items]
+        self.shape = [joiner.common_size([size]) for size in runs.common_shape(parts)]
+        self.dtype, self.of_scalars = parts[0].flat.dtype, parts[0].of_scalars
+        self._lists, self._items = self.places, {key: place for item in items for key, place in item.places.items()}
+        self.places = self._lists | self._items
+
+    def key(self) -> Any:
+        return list, self.dtype, _shape_key(self.shape)
+
+    def shapes(self) -> list[Sequence[Dim | None]]:
+        return [[None], [None, len(self.shape) + 1]]
+
+    def tensors(self, held: Held) -> list[Tensor]:
+        if not held.state:
+            return [self.g.full([0], 0, self.dtype), self.g.full([0, len(self.shape) + 1], 0, torch.int64)]
+        whole = runs.join(self.g, [self.joiner.packed(item) for item in held.state.values()])
+        return [whole.flat, whole.table]
+
+    def build(self, tensors: Iterator[Tensor]) -> Any:
+        items = [Packed(next(tensors), next(tensors), self.shape, self.of_scalars)]
+        self.joiner.memory.entangle(items, self._lists)
+        self.joiner.memory.entangle(items[0], self._items)
+        return items
+
+
+def _shape_key(shape: Sequence[Dim | None]) -> list[Any]:
+    return [(id(size),) if isinstance(size, Sym) else size for size in shape]
+
+
+class Joiner:
+    """For one If or Loop. It must be made before any of their blocks is evaluated."""
+
+    def __init__(self, g: Builder, memory: Memory, layouts: Layouts) -> None:
+        self.g, self.memory, self.layouts = g, memory, layouts
+        self._outer_atoms = len(g.sizes.atoms)
+
+    def hold(self, value: Any) -> Held:
+        """Emits the nodes that read the value, so it belongs at the end of the path."""
+        held = Held(value, None, own_places(value), self.memory.is_stale(value))
+        if isinstance(value, Variable):
+            held.state, held.contiguous = value.read(), value.example is not None and value.example.is_contiguous()
+        elif isinstance(value, Tensor | Run):
+            held.state = value.packed() if isinstance(value, Pieces) else value
+        elif isinstance(value, list | tuple | dict):
+            members = value.items() if isinstance(value, dict) else enumerate(value)
+            held.state = {key: self.hold(member) for key, member in members}
+        return held
+
+    def common(self, samples: Sequence[Held]) -> Form:
+        defined = [sample for sample in samples if sample.value is not UNINITIALIZED] or samples
+        values, partial = [sample.value for sample in defined], len(defined) < len(samples)
+        first = values[0]
+        # What only one path gives may exist only inside it.
+        made = isinstance(first, Instance) and first.stored is None
+        is_local = partial and (made or isinstance(first, Variable | Tensor | Sym | Number | list | tuple | dict))
+        if not is_local and all(_identical(first, other) for other in values):
+            return Form(self, defined)
+        if other := [x for x in values if describe(x) != describe(first)]:
+            raise MismatchError(f"one path gives {describe(first)} and another {describe(other[0])}")
+        if scalar_kind(first):
+            return _Scalar(self, defined)
+        if isinstance(first, Variable | Tensor):
+            return _Tensor(self, defined)
+        if isinstance(first, list | tuple | dict):
+            fixed = not any(isinstance(item.value, Run) for sample in defined for item in sample.state.values())
+            if fixed and all(list(sample.state) == list(defined[0].state) for sample in defined):
+                return _Members(self, defined, partial=partial)
+            if isinstance(first, list):
+                return _Ragged(self, defined)
+        raise MismatchError(f"it chooses between values of type {describe(first)} at run time")
+
+    def packed(self, item: Held) -> Packed:
+        if isinstance(item.value, Variable):
+            return Packed.of_one(item.state, of_scalars=False)
+        return runs.as_packed(self.g, item.state if isinstance(item.value, Run) else item.value)
+
+    def common_size(self, sizes: Sequence[Dim | None]) -> Dim | None:
+        first = sizes[0]
+        return first if first is not None and self.is_outer(first) and all(same(first, n) for n in sizes) else None
+
+    def is_outer(self, size: Dim) -> bool:
+        """Whether a size means something outside the blocks."""
+        inner = {i for product in getattr(size, "terms", ()) for i in product if i >= self._outer_atoms}
+        return all(
+            atom.kind not in ("dim", "value") and all(map(self.is_outer, atom.operands))
+            for atom in map(self.g.sizes.atoms.__getitem__, inner)
+        )
+
+    def build(self, forms: Sequence[Form], tensors: Sequence[Tensor]) -> list[Any]:
+        """The values behind an If's or a Loop's new tensors, which learn the sizes that every path agrees on."""
+        for x, shape in zip(tensors, [shape for form in forms for shape in form.shapes()], strict=True):
+            merged = tuple(own if size is None else size for own, size in zip(x.shape, shape, strict=True))
+            for tensor in (x, *(x.parts or ())):
+                tensor.shape = merged
+        remaining = iter(tensors)
+        return [form.build(remaining) for form in forms]
+
+
+def flatten(forms: Sequence[Form], held: Sequence[Held]) -> list[Tensor]:
+    return [x for form, one in zip(forms, held, strict=True) for x in form.tensors(one)]
+
+
+def _identical(a: Any, b: Any) -> bool:
+    plain = isinstance(a, int | float | complex | str | torch.device | Label) and type(a) is type(b)
+    return a is b or (plain and repr(a) == repr(b))

@@ -1,0 +1,182 @@
+"""Converts one operator call at a time. Every front end, and the conformance harness, goes through here."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from atenforge.converters.engine import aliasing, schemas
+from atenforge.converters.engine.checks import Checks
+from atenforge.converters.engine.decomposition import trace_through
+from atenforge.converters.engine.resizing import resize_in_place
+from atenforge.converters.engine.torch_internals import OpOverload, composite, decomposition, example_size, schema
+from atenforge.converters.engine.variables import Variable, map_nested, read, wrap
+from atenforge.converters.errors import Problem, first_line
+from atenforge.ops import Builder, Mutating, OpenList, Sym, Tensor, UnsupportedError, same_shape
+from atenforge.ops.core.inference import op_set
+from atenforge.ops.core.registry import lowerings
+from atenforge.ops.core.tensor import Origin
+
+# Nothing reads what these return.
+_WITHOUT_RESULT = op_set(
+    """aten::_assert_async aten::_assert_tensor_metadata aten::_linalg_check_errors aten::_print
+    aten::sym_constrain_range aten::sym_constrain_range_for_size profiler::_record_function_enter_new
+    profiler::_record_function_exit"""
+)
+_READING_MEMORY = op_set(
+    """aten::as_strided aten::as_strided_ aten::as_strided_copy aten::as_strided_scatter aten::resize aten::resize_as
+    aten::sym_stride prims::as_strided prims::as_strided_scatter"""
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Position:
+    """Of one result among several."""
+
+    index: int
+    count: int
+
+
+@dataclasses.dataclass(frozen=True)
+class _Call:
+    op: OpOverload
+    bound: Mapping[str, Any]  # The arguments by name, as Variables.
+    values: Mapping[str, Any]  # What those held at the time.
+
+    def viewed_argument(self, position: _Position | None) -> tuple[str, Variable | None]:
+        """The tensor whose memory a result may share, with its parameter's name."""
+        name = aliasing.aliased_parameter(self.op)
+        if name is None:
+            return "", None
+        source = self.bound[name]
+        if isinstance(source, list):  # Each result is a view of the tensor at its own position.
+            source = source[position.index] if position else source[0] if len(source) == 1 else None
+        return name, source if isinstance(source, Variable) else None
+
+
+class Interpreter:
+    def __init__(self, g: Builder) -> None:
+        self.g = g
+        self.checks = Checks(g)
+        self.problems: list[Problem] = []
+        self.reached: set[str] = set()  # The overloads whose lowerings have run.
+        self._lowerings = lowerings()
+
+    def call(self, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any], example: Any = None) -> Any:
+        """Runs `op` on Variables, with its aliasing and its writes. `example` is PyTorch's real or fake result."""
+        if schema(op).name in _WITHOUT_RESULT:
+            return None
+        if op is torch.ops.aten._assert_scalar.default:
+            return self.checks.require(args[0] != 0, args[1])
+        bound = schemas.bind(op, args, kwargs)
+        if torch.Tag.inplace_view in op.tags:
+            subject: Variable = bound["self"]
+            subject.become(self.call(self._out_of_place(op), args, kwargs, example))
+            return subject
+        values = {name: read(value) for name, value in bound.items()}
+        if schema(op).name in _READING_MEMORY:
+            _require_plain_memory(next(iter(bound.values())), bound.get("storage_offset"))
+        examples = example if isinstance(example, list | tuple) else None
+        lowered = self.lower(op, values, None if examples is None else len(examples))
+        for name, value in lowered.writes.items():
+            bound[name].write(value)
+        if targets := _returned_arguments(op):
+            return self._write_results(bound, targets, lowered.result)
+        call = _Call(op, bound, values)
+        if not isinstance(lowered.result, list | tuple):
+            return self._variable(call, lowered.result, example)
+        count = len(lowered.result)
+        return [
+            self._variable(call, x, examples and examples[i], _Position(i, count)) for i, x in enumerate(lowered.result)
+        ]
+
+    def lower(self, op: OpOverload, values: Mapping[str, Any], count: int | None = None) -> Mutating:
+        """The values that `op` computes from its bound arguments. `count` is how many the caller takes of a list."""
+        result = self._run_lowering(op, values)
+        if isinstance(result, OpenList):
+            result = result.take(count if isinstance(result.length, Sym) and count is not None else int(result.length))
+        return result if isinstance(result, Mutating) else Mutating(result, {})
+
+    def report(self, origin: Origin, error: Exception) -> None:
+        """Notes a call that failed. Its front end goes on with stand-ins, so that one error can list every problem."""
+        refused = isinstance(error, UnsupportedError)
+        reason = str(error) if refused else f"its lowering failed ({type(error).__name__}: {first_line(error)})"
+        self.problems.append(Problem(origin.op, reason, origin.module, origin.source, error))
+
+    def _run_lowering(self, op: OpOverload, values: Mapping[str, Any]) -> Any:
+        name = op.name()
+        if lowering := self._lowerings.get(name):
+            self.reached.add(name)
+            if lowering.function is None:
+                return trace_through(self, decomposition(op), op, values)
+            args, kwargs = schemas.split(op, values, for_lowering=True)
+            return lowering.function(self.g, *args, **kwargs)
+        if twin := schemas.twin(op):
+            return self._run_lowering(twin, schemas.rebind(op, twin, values))
+        if definition := composite(op):
+            return trace_through(self, definition, op, values)
+        raise UnsupportedError("no lowering")
+
+    def _write_results(self, bound: Mapping[str, Any], targets: Sequence[str], result: Any) -> Any:
+        """For an in-place or `out=` op, which returns the arguments that it overwrites."""
+        for name, value in zip(targets, result if len(targets) > 1 else [result], strict=True):
+            self._overwrite(bound[name], value, may_resize=name != "self")
+        return [bound[name] for name in targets] if len(targets) > 1 else bound[targets[0]]
+
+    def _overwrite(self, target: Variable, value: Tensor, *, may_resize: bool) -> None:
+        old = target.read()
+        value = value.to(old.dtype)
+        if not may_resize or same_shape(old.shape, value.shape):
+            target.write(value)
+        elif not target.shares_memory():
+            target.become(Variable(value))
+        else:
+            resize_in_place(target, value, self.checks)
+
+    def _out_of_place(self, op: OpOverload) -> OpOverload:
+        twin = schemas.twin(op)
+        if twin is None or twin.name() == op.name():
+            raise UnsupportedError("no lowering")
+        return twin
+
+    def _variable(self, call: _Call, result: Any, example: Any, position: _Position | None = None) -> Any:
+        """A new tensor object for one result: a view, if the op may give one of an argument."""
+        if not isinstance(result, Tensor):
+            return wrap(result)
+        name, source = call.viewed_argument(position)
+        if source is None or aliasing.outgrows(call.op, call.values[name], result):
+            return Variable(result, example)
+
+        def take(parent: Tensor) -> Tensor:
+            argument = map_nested(lambda x: parent if x is source else read(x), call.bound[name])
+            taken = self.lower(call.op, {**call.values, name: argument}, position.count if position else None).result
+            return taken if position is None else taken[position.index]
+
+        is_shared = aliasing.sharing_test(call.op, call.bound, source, example, position.index if position else 0)
+        variable = source.view(result, aliasing.view_of(call.op, call.values, take, is_shared))
+        variable.example = example
+        return variable
+
+
+@functools.cache
+def _returned_arguments(op: OpOverload) -> list[str]:
+    """The arguments that an in-place or `out=` op overwrites with its results."""
+    returns_them = any(result.alias_info is not None and result.alias_info.is_write for result in schema(op).returns)
+    written = [parameter.name for parameter in schemas.parameters(op) if parameter.written]
+    if not written:
+        return []
+    return written[-len(schema(op).returns) :] if returns_them and written[0] != "self" else written[:returns_them]
+
+
+def _require_plain_memory(variable: Variable, storage_offset: object) -> None:
+    """Strides address the memory behind a tensor, while their lowering addresses its elements in order."""
+    example = variable.example
+    if example is None:
+        raise UnsupportedError("the memory layout of its argument is not known")
+    shifted = storage_offset is not None and example_size(example.storage_offset())
+    if shifted or not aliasing.hollow(example).is_contiguous():
+        raise UnsupportedError("its argument is a view or is not contiguous: pass it a contiguous clone")

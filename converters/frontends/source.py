@@ -1,0 +1,50 @@
+"""What every front end offers: a model with its example inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import torch
+
+from atenforge.converters.engine.boundary import Converted, Naming
+from atenforge.converters.engine.torch_internals import pytree
+from atenforge.ops import Builder
+
+
+class Source(Protocol):
+    """A model with its example inputs."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def input_names(self) -> list[str]:
+        """The default name of each tensor input."""
+
+    def reference(self) -> Callable[..., Any]:
+        """The model as PyTorch runs it."""
+
+    def convert(self, g: Builder, naming: Naming, dynamic_shapes: Any) -> Converted:
+        """Builds the graph. `dynamic_shapes` is the user's; without it, the axes in `naming` are the dynamic ones."""
+
+
+def tensor_inputs(source: Source) -> list[torch.Tensor]:
+    return [leaf for leaf in pytree.tree_leaves((source.args, source.kwargs)) if isinstance(leaf, torch.Tensor)]
+
+
+def resized(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    """`tensor` cut or repeated to `shape`, so that its values stay valid: token ids, masks, indices."""
+    if list(tensor.shape) == list(shape):
+        return tensor
+    if not tensor.numel():
+        return tensor.new_zeros(shape)
+    for axis, size in enumerate(shape):
+        tensor = tensor.index_select(axis, torch.arange(size, device=tensor.device) % tensor.shape[axis])
+    return tensor.detach()
+
+
+def with_tensors(source: Source, tensors: Sequence[torch.Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The example arguments, with other tensors in them."""
+    remaining = iter(tensors)
+    args, kwargs = pytree.tree_map_only(torch.Tensor, lambda _: next(remaining), (source.args, source.kwargs))
+    return args, kwargs

@@ -1,0 +1,1 @@
+"""From the finished graph to a model, its files, and its runs."""

@@ -1,0 +1,169 @@
+"""Turns the builder's graph into an ONNX model, leaving out the nodes that no output needs."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+import torch
+from onnx_ir.tensor_adapters import TorchTensor
+
+import atenforge
+from atenforge.converters.errors import ExportError
+from atenforge.ops import Builder, Dim, Like, Sym, Tensor
+from atenforge.ops.core.dtypes import ONNX_TYPES
+from atenforge.ops.core.liveness import live_nodes, live_values
+from atenforge.ops.core.tensor import Graph, Node, Origin
+
+# Nodes have metadata from this IR version on.
+_MIN_IR_VERSION = 10
+ORIGIN_KEYS = ("atenforge.op", "atenforge.module", "atenforge.source")
+
+
+def assemble(g: Builder, outputs: Sequence[Tensor], output_names: Sequence[str] = ()) -> ir.Model:
+    """The model shares its weights' memory until the file is written."""
+    proto, weights = _Assembler(g, outputs, output_names).model()
+    model = ir.serde.deserialize_model(proto)
+    for name, weight in weights.items():
+        model.graph.initializers[name].const_value = TorchTensor(weight, name)
+    return model
+
+
+def serialize(g: Builder, outputs: Sequence[Tensor]) -> bytes:
+    """What `assemble` would save, in a fraction of the time, for a model whose weights are small."""
+    proto, weights = _Assembler(g, outputs, ()).model()
+    for initializer in proto.graph.initializer:
+        weight = weights[initializer.name].contiguous()
+        initializer.raw_data = ctypes.string_at(weight.data_ptr(), weight.nbytes)
+    return proto.SerializeToString()
+
+
+def _run_passes(g: Builder, live: set[Tensor]) -> dict[Node, Node]:
+    """What the target's passes would write in place of some nodes. The graph stays as it was built."""
+    nodes = list(live_nodes(g.main, live)) if g.target.passes else []
+    return {old: new for graph_pass in g.target.passes for old, new in graph_pass(nodes).items()}
+
+
+class _Assembler:
+    def __init__(self, g: Builder, outputs: Sequence[Tensor], output_names: Sequence[str]) -> None:
+        if len(output_names) > len(outputs):
+            raise ExportError(f"got {len(output_names)} output names, but the model has {len(outputs)} outputs")
+        if not outputs:
+            raise ExportError("the model returns no tensor")
+        g.main.outputs = [g.pack(x) if x.is_complex else x for x in outputs]
+        self._g = g
+        self._live = live_values(g.main, g.main.outputs)
+        self._replaced = _run_passes(g, self._live)
+        self._names: dict[Tensor, str] = {}
+        self._weights: dict[str, torch.Tensor] = {}
+        self._counter = itertools.count()
+        self._dim_names: dict[Sym, str] = {}
+        self._types: dict[tuple[object, ...], onnx.TypeProto] = {}
+        self._taken = {*output_names, *(x.name for x in g.main.inputs)}
+        defaults = ["output"] if len(outputs) == 1 else [f"output_{i}" for i in range(len(outputs))]
+        self._output_names = [*output_names, *map(self._unique, defaults[len(output_names) :])]
+
+    def model(self) -> tuple[onnx.ModelProto, dict[str, torch.Tensor]]:
+        """Its initializers have no data: that is beside it, by their names."""
+        model = onnx.ModelProto(producer_name="atenforge")
+        model.producer_version = atenforge.__version__
+        model.opset_import.add(domain="", version=self._g.opset)
+        model.ir_version = max(onnx.helper.find_min_ir_version_for(model.opset_import), _MIN_IR_VERSION)
+        self._write_graph(model.graph, self._g.main, "main", self._output_names)
+        for name, weight in self._weights.items():
+            model.graph.initializer.add(name=name, data_type=ONNX_TYPES[weight.dtype], dims=weight.shape)
+        return model, self._weights
+
+    def _write_graph(self, proto: onnx.GraphProto, graph: Graph, name: str, output_names: Sequence[str] = ()) -> None:
+        proto.name = name
+        for x in graph.inputs:
+            self._names[x] = x.name or self._unique(f"state_{next(self._counter)}")
+            proto.input.add(name=self._names[x], type=self._type(x))
+        nodes = [node for node in graph.nodes if not self._live.isdisjoint(node.outputs)]
+        outputs = dict(itertools.zip_longest(self._own_outputs(graph, nodes), output_names))
+        for node in nodes:
+            self._write_node(proto, self._replaced.get(node, node), outputs)
+        for x in outputs:
+            proto.output.add(name=self._names[x], type=self._type(x))
+        if graph.parent:
+            for x in itertools.chain(graph.inputs, *(node.outputs for node in nodes)):
+                del self._names[x]
+
+    def _own_outputs(self, graph: Graph, nodes: list[Node]) -> list[Tensor]:
+        """An output must be made by a node of its graph, and be no other output. Adds the nodes that this takes."""
+        unclaimed = {x for node in nodes for x in node.outputs}
+        outputs = []
+        for x in graph.outputs:
+            output = x
+            if x not in unclaimed:
+                copy = Node("Identity", [x], {}, Origin())
+                output = self._g.value(Like(x.dtype, x.shape), copy)
+                copy.outputs = [output]
+                # Not at the end: ONNX Runtime starts from the last node, which is the one that waits for the checks.
+                nodes.insert(nodes.index(x.node) + 1 if x.node in nodes else 0, copy)
+            unclaimed.discard(x)
+            outputs.append(output)
+        return outputs
+
+    def _write_node(self, graph: onnx.GraphProto, node: Node, graph_outputs: dict[Tensor, str | None]) -> None:
+        name = self._unique(f"{node.label or node.op}_{next(self._counter)}")
+        proto = graph.node.add(
+            op_type=node.op, name=name, input=["" if x is None else self._use(x) for x in node.inputs]
+        )
+        for key, value in node.attributes.items():
+            self._write_attribute(proto, key, value)
+        for position, x in enumerate(node.outputs):
+            self._names[x] = graph_outputs.get(x) or (self._unique(f"{name}_{position}") if position else name)
+            proto.output.append(self._names[x])
+            if x not in graph_outputs:
+                graph.value_info.add(name=self._names[x], type=self._type(x))
+        for key, text in zip(ORIGIN_KEYS, node.origin, strict=True):
+            if text:
+                proto.metadata_props.add(key=key, value=text)
+
+    def _write_attribute(self, node: onnx.NodeProto, key: str, value: Any) -> None:
+        if isinstance(value, Graph):
+            self._write_graph(
+                node.attribute.add(name=key, type=onnx.AttributeProto.GRAPH).g, value, f"{node.name}_{key}"
+            )
+        elif isinstance(value, int):
+            node.attribute.add(name=key, type=onnx.AttributeProto.INT, i=value)
+        elif isinstance(value, list) and all(isinstance(item, int) for item in value):
+            node.attribute.add(name=key, type=onnx.AttributeProto.INTS, ints=value)
+        else:
+            node.attribute.append(onnx.helper.make_attribute(key, value))
+
+    def _use(self, x: Tensor) -> str:
+        if x not in self._names:
+            if x.constant is None:
+                raise RuntimeError(f"{x} is used outside the branch or loop that computes it")
+            name = self._names[x] = self._unique(x.name or f"constant_{next(self._counter)}")
+            self._weights[name] = x.constant
+        return self._names[x]
+
+    def _type(self, x: Tensor) -> onnx.TypeProto:
+        shape = [*map(self._dim, x.shape)]
+        if (key := (x.dtype, *shape)) not in self._types:
+            self._types[key] = onnx.helper.make_tensor_type_proto(ONNX_TYPES[x.dtype], shape)
+        return self._types[key]
+
+    def _dim(self, size: Dim) -> int | str:
+        if isinstance(size, int):
+            return size
+        if size not in self._dim_names:
+            atom = size.atom
+            name = atom.label if atom and atom.kind == "input" else f"size_{len(self._dim_names)}"
+            while name in self._g.sizes.named and self._g.sizes.named[name] is not size:
+                name += "_"
+            self._dim_names[size] = name
+        return self._dim_names[size]
+
+    def _unique(self, name: str) -> str:
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name

@@ -1,1 +1,0 @@
-"""Ways round kernels that ONNX Runtime lists, but that fail, lose exactness or are slow."""

@@ -1,0 +1,1 @@
+"""A folder for each runtime: its kernels, its repairs and its tuning."""

@@ -1,0 +1,22 @@
+"""Turns the user's `runtime` and `opset_version` into a target."""
+
+from __future__ import annotations
+
+import re
+
+from atenforge.ops.core.targets import DEFAULT_OPSET, OPSETS, Target
+from atenforge.ops.runtimes.onnxruntime.target import onnxruntime_target
+
+
+def parse_target(runtime: str = "onnxruntime", opset: int | None = None) -> Target:
+    """Raises ValueError with the choices."""
+    opset = DEFAULT_OPSET if opset is None else opset
+    if not isinstance(opset, int) or opset not in OPSETS:
+        raise ValueError(f"opset {opset!r} is not supported: choose {OPSETS[0]} to {OPSETS[-1]}")
+    if runtime == "onnx":
+        return Target(opset)
+    if match := re.fullmatch(r"onnxruntime(?:-(?P<device>cuda))?(?:==(?P<release>\d+\.\d+(?:\.\d+)?))?", runtime):
+        return onnxruntime_target(opset, match["release"], match["device"] or "cpu")
+    raise ValueError(
+        f"unknown runtime {runtime!r}: use 'onnxruntime', 'onnxruntime==1.20', 'onnxruntime-cuda' or 'onnx'"
+    )

@@ -1,0 +1,1 @@
+"""Ways round the kernels and fusions of ONNX Runtime that fail or give other values."""

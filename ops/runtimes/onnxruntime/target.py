@@ -1,0 +1,90 @@
+"""The target for one version of ONNX Runtime, from a snapshot of its kernel table."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import importlib.metadata
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from atenforge.ops.core.dtypes import BY_ONNX_NAME
+from atenforge.ops.core.targets import OPSETS, Signature, Target, specified_signature
+from atenforge.ops.runtimes.onnxruntime.tables import CPU_TUNING, REPAIRS
+from atenforge.ops.runtimes.onnxruntime.tuning.residual_sums import keep_sums_out_of_norms
+
+NAME = "onnxruntime"
+# tuning/columns.py, tuning/residual_sums.py and ops/nn/conv/convolution.py.
+TUNING = frozenset({"ranked-numbers", "residual-sums", "conv1d-as-image"})
+
+_LOADED_SINCE = {22: (1, 21), 23: (1, 23)}
+_KERNELS = Path(__file__).with_name("kernels")
+_BUILDS = ("", "-gpu", "-openvino", "-directml", "-qnn", "-rocm", "-migraphx", "-cann", "-webgpu")
+# The runtime has no kernel for these, but replaces them by their function bodies.
+_RUNS_AS = {"HardSwish": "HardSigmoid", "Mish": "Softplus"}
+
+
+def onnxruntime_target(opset: int, release: str | None, device: str) -> Target:
+    """The CUDA provider hands a node that it lacks to the CPU, so the CPU's table decides what loads on either."""
+    release = release or installed_onnxruntime()
+    version = tuple(map(int, release.split(".")[:2])) if release else _snapshots()[-1]
+    if version < _snapshots()[0]:
+        raise ValueError(f"onnxruntime {release} is too old: the oldest known is {_dotted(_snapshots()[0])}")
+    opsets = [known for known in OPSETS if version >= _LOADED_SINCE.get(known, (0, 0))]
+    if opset not in opsets:
+        raise ValueError(f"onnxruntime {release} can't load opset {opset}: choose {opsets[0]} to {opsets[-1]}")
+    target = Target(opset, NAME, version, device, opsets, functools.partial(_signature, version), [REPAIRS])
+    if version < (1, 29):  # It takes minutes to load deeper ones.
+        target = dataclasses.replace(target, max_nesting=12)
+    if device == "cpu":
+        target = dataclasses.replace(
+            target, rewrites=[REPAIRS, CPU_TUNING], passes=[keep_sums_out_of_norms], tuning=TUNING
+        )
+    return target
+
+
+def is_onnxruntime(target: Target) -> bool:
+    return target.runtime == NAME
+
+
+@functools.cache
+def installed_onnxruntime() -> str | None:
+    """Its version, found without importing it. Each provider's build is a distribution of its own."""
+    builds = (build for suffix in _BUILDS for build in importlib.metadata.distributions(name=f"onnxruntime{suffix}"))
+    return next((build.version for build in builds), None)
+
+
+@functools.cache
+def _signature(version: tuple[int, ...], op: str, opset: int) -> Signature:
+    specified = specified_signature(op, opset)
+    rows = _kernel_table(version).get(_RUNS_AS.get(op, op), [])
+    kernels = [types for first, last, types in rows if first <= specified.since_opset <= last or op in _RUNS_AS]
+    dtypes = dict(specified.dtypes)
+    for parameter in dtypes:
+        if not kernels or any(parameter in kernel for kernel in kernels):
+            runnable = {BY_ONNX_NAME[name] for kernel in kernels for name in kernel.get(parameter, "").split()}
+            # The runtime casts round its float32 kernel, and the file stays float16 for devices that have one.
+            if torch.float32 in runnable:
+                runnable.add(torch.float16)
+            dtypes[parameter] &= runnable
+    return dataclasses.replace(specified, dtypes=dtypes)
+
+
+def _dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
+
+
+@functools.cache
+def _snapshots() -> list[tuple[int, ...]]:
+    return sorted(tuple(map(int, path.stem.split("-")[1].split("."))) for path in _KERNELS.glob("onnxruntime-*.json"))
+
+
+@functools.cache
+def _kernel_table(version: tuple[int, ...]) -> dict[str, Any]:
+    """The newest that is no newer than `version`."""
+    snapshot = max(known for known in _snapshots() if known <= version)
+    table: dict[str, Any] = json.loads((_KERNELS / f"onnxruntime-{_dotted(snapshot)}.json").read_text())["kernels"]
+    return table
