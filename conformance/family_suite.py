@@ -5,13 +5,13 @@ from __future__ import annotations
 import pytest
 from absl import flags
 
-from atenforge.conformance import audit, suite
-from atenforge.conformance.families import OpTest, cases_of, device_expectations, op_tests, package_of
-from atenforge.conformance.session import Session
+from atenforge.conformance.harness import audit, suite
+from atenforge.conformance.harness.driver import Harness
+from atenforge.conformance.spec.families import OpTest, cases_of, device_expectations, op_tests, package_of
 
 FAMILY = flags.DEFINE_string("family", None, "The family's folder below ops/.", required=True)
 
-session = suite.session
+harness = suite.harness
 
 
 def _tests() -> dict[str, OpTest]:
@@ -24,17 +24,17 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize("test", tests.values(), ids=list(tests))
 
 
-def test_op(session: Session, test: OpTest) -> None:
-    suite.run_op(session, *test)
+def test_op(harness: Harness, test: OpTest) -> None:
+    suite.run_op(harness, *test)
 
 
-def test_every_entry_matches_a_sample(session: Session) -> None:
+def test_every_entry_matches_a_sample(harness: Harness) -> None:
     idle = [
         f"{case.name}: {reason}"
         for case in cases_of(FAMILY.value)
-        for reason in audit.idle_entries(case, session.device, session.environment)
+        for reason in audit.idle_entries(case, harness.device, harness.environment)
     ]
-    if (file := device_expectations(FAMILY.value, session.device)) and session.applies(file):
+    if (file := device_expectations(FAMILY.value, harness.device)) and harness.applies(file):
         idle += [f"{file.path.name}: {pattern}" for pattern in file.unmatched_patterns(_tests())]
     if idle:
         pytest.fail("\n".join(["These entries match no sample:", *idle]), pytrace=False)

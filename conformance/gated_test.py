@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from atenforge.conformance import audit, suite
-from atenforge.conformance.families import cases_of, declared_cases, family_names, op_tests
-from atenforge.conformance.gates import ALWAYS, Environment
-from atenforge.conformance.session import REFERENCE_DEVICES
+from atenforge.conformance.harness import audit, suite
+from atenforge.conformance.harness.driver import REFERENCE_DEVICES
+from atenforge.conformance.spec.families import cases_of, declared_cases, family_names, op_tests
+from atenforge.conformance.spec.gates import ALWAYS, Environment
 
 PINS = runpy.run_path(str(Path(__file__).parents[1] / "third_party/pins.bzl"))["PINS"]
 
-session = suite.session
+harness = suite.harness
 
 
 def versions(name):
@@ -30,8 +30,8 @@ GATED = {name: test for name, test in ALL_TESTS.items() if is_gated(test.subject
 
 
 @pytest.mark.parametrize("test", GATED.values(), ids=list(GATED))
-def test_op(session, test):
-    suite.run_op(session, *test)
+def test_op(harness, test):
+    suite.run_op(harness, *test)
 
 
 def test_no_gate_is_stale():

@@ -9,9 +9,9 @@ import pytest
 import torch
 import torchvision  # noqa: F401 - registers its ops
 
-from atenforge.conformance.families import installed_families
-from atenforge.conformance.metadata import ALL_DTYPES
-from atenforge.conformance.subjects import op_db, subjects
+from atenforge.conformance.spec.families import installed_families
+from atenforge.conformance.spec.metadata import ALL_DTYPES
+from atenforge.conformance.spec.subjects import op_db, subjects
 from atenforge.converters.engine.schemas import twin
 from atenforge.converters.engine.torch_internals import find_overload, overloads
 from atenforge.ops.core.registry import lowerings

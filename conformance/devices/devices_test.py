@@ -8,8 +8,9 @@ import torch
 
 import atenforge
 from atenforge.conformance.devices import ort
-from atenforge.conformance.runtime import DeviceError, Runtime
-from atenforge.conformance.session import Session
+from atenforge.conformance.harness.device_process import DeviceProcess
+from atenforge.conformance.harness.driver import Harness
+from atenforge.conformance.harness.errors import DeviceError
 
 X = torch.tensor([[-1.0, 2.0]] * 2)
 
@@ -19,21 +20,21 @@ def test_an_absent_device_fails_at_once(device, provider):
     if f"{provider}ExecutionProvider" in onnxruntime.get_available_providers():
         pytest.skip("this build of onnxruntime may have the device")
     with pytest.raises(DeviceError, match=f"the device {device} is not available: .* no {provider}ExecutionProvider"):
-        Runtime(device).require_device()
+        DeviceProcess(device).require_device()
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_an_absent_reference_device_fails_at_once():
-    with pytest.raises(DeviceError, match="the reference device cuda is not available"), Session(reference="cuda"):
+    with pytest.raises(DeviceError, match="the reference device cuda is not available"), Harness(reference="cuda"):
         pass
 
 
 def test_the_reference_evaluator_runs_a_model():
-    runtime = Runtime("reference")
-    runtime.require_device()
-    runtime.load(atenforge.export(torch.nn.ReLU(), X.bfloat16(), runtime="onnx").model_proto.SerializeToString())
-    torch.testing.assert_close(runtime.run([X.bfloat16()]), [X.bfloat16().relu()])
-    runtime.close()
+    process = DeviceProcess("reference")
+    process.require_device()
+    process.load(atenforge.export(torch.nn.ReLU(), X.bfloat16(), runtime="onnx").model_proto.SerializeToString())
+    torch.testing.assert_close(process.run([X.bfloat16()]), [X.bfloat16().relu()])
+    process.close()
 
 
 def test_tensorrt_gets_a_profile_s_shapes():

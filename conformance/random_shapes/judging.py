@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import torch
 
-from atenforge.conformance.comparison import DEFAULT_TOLERANCES, Results
-from atenforge.conformance.metadata import Scope, Tolerance
+from atenforge.conformance.harness.trials import answer
 from atenforge.conformance.random_shapes.layers import Call
-from atenforge.conformance.samples import Sample
-from atenforge.conformance.trials import answer
+from atenforge.conformance.spec.comparison import DEFAULT_TOLERANCES, Results
+from atenforge.conformance.spec.entries import Scope, Tolerance
+from atenforge.conformance.spec.samples import Sample
 
 # The inputs, the sums inside a kernel and the result are each rounded.
 _HALF_ROUNDINGS = 4

@@ -3,15 +3,15 @@
 import pytest
 from absl import flags
 
-from atenforge.conformance import suite
+from atenforge.conformance.harness import suite
 from atenforge.conformance.random_shapes import search
 
 CALLS = flags.DEFINE_integer("calls", search.QUICK_CALLS, "Random calls of each layer in each dtype.", lower_bound=1)
 
-session = suite.session
+harness = suite.harness
 
 
 @pytest.mark.parametrize("test", search.TESTS)
-def test_layer(session, test):
-    results = list(search.run(session, test, CALLS.value))
+def test_layer(harness, test):
+    results = list(search.run(harness, test, CALLS.value))
     suite.conclude(test, results, lambda row: {"calls": CALLS.value})

@@ -10,13 +10,13 @@ import hypothesis
 import torch
 from hypothesis import strategies as st
 
+from atenforge.conformance.harness.driver import Harness, Result
+from atenforge.conformance.harness.errors import StageError
+from atenforge.conformance.harness.judge import Outcome
+from atenforge.conformance.harness.trials import Trial, on_tensors, record
 from atenforge.conformance.random_shapes.judging import judge
 from atenforge.conformance.random_shapes.layers import LAYERS, Call, Layer
-from atenforge.conformance.runner import Outcome
-from atenforge.conformance.runtime import StageError
-from atenforge.conformance.samples import Sample, sample
-from atenforge.conformance.session import Result, Session
-from atenforge.conformance.trials import Trial, on_tensors, record
+from atenforge.conformance.spec.samples import Sample, sample
 from atenforge.converters.api import export
 from atenforge.converters.errors import ExportError
 from atenforge.ops.core.dtypes import dtype_name
@@ -34,21 +34,21 @@ class _FailedError(Exception):
     pass
 
 
-def run(session: Session, test: str, calls: int = QUICK_CALLS) -> Iterator[Result]:
+def run(harness: Harness, test: str, calls: int = QUICK_CALLS) -> Iterator[Result]:
     """A result for each call up to the first that fails, and in that one's place the smallest failure found."""
     layer, dtype = TESTS[test]
-    listed = session.listed(FAMILY, test, "export", 0)
+    listed = harness.listed(FAMILY, test, "export", 0)
     if listed and listed.stage is None:
         tried = [(sample(None), Outcome("skipped", message=listed.scope.reason))]
     else:
-        tried = search(session, layer, dtype, calls, f"{test} {session.seed}")
+        tried = search(harness, layer, dtype, calls, f"{test} {harness.seed}")
         # Which calls are drawn is not for a file to know, so it speaks of the search as a whole.
         tried[-1] = tried[-1][0], tried[-1][1].held_to(listed)
     for number, (given, outcome) in enumerate(tried):
-        yield Result(session.row(FAMILY, test.rpartition("-")[0], dtype, "export", number, outcome), given, outcome)
+        yield Result(harness.row(FAMILY, test.rpartition("-")[0], dtype, "export", number, outcome), given, outcome)
 
 
-def search(session: Session, layer: Layer, dtype: torch.dtype, calls: int, seed: str) -> list[tuple[Sample, Outcome]]:
+def search(harness: Harness, layer: Layer, dtype: torch.dtype, calls: int, seed: str) -> list[tuple[Sample, Outcome]]:
     tried: list[tuple[Sample, Outcome]] = []
     known: dict[str, tuple[Sample, Outcome]] = {}  # Many draws give the same call.
 
@@ -65,8 +65,8 @@ def search(session: Session, layer: Layer, dtype: torch.dtype, calls: int, seed:
     @hypothesis.given(st.composite(lambda draw: layer(draw))())
     def holds(call: Call) -> None:
         if (key := repr(call)) not in known:
-            given = _filled(call, session.seed)
-            known[key] = given, _attempt(session, call, given, dtype)
+            given = _filled(call, harness.seed)
+            known[key] = given, _attempt(harness, call, given, dtype)
         tried.append(known[key])
         if tried[-1][1].status == "failed":
             raise _FailedError
@@ -86,14 +86,15 @@ def _filled(call: Call, seed: int) -> Sample:
     return sample(*(x + x.sign() / 16 for x in normal), *call.args, **call.kwargs)
 
 
-def _attempt(session: Session, call: Call, given: Sample, dtype: torch.dtype) -> Outcome:
-    runner, rounded, trial = session.runner, given.map_tensors(lambda x: x.to(dtype)), None
+def _attempt(harness: Harness, call: Call, given: Sample, dtype: torch.dtype) -> Outcome:
+    process, rounded, trial = harness.judge.process, given.map_tensors(lambda x: x.to(dtype)), None
     try:
         inputs = tuple(x.clone() for x in rounded.tensors)
-        program = export(on_tensors(call.function, rounded), inputs, runtime=runner.target, opset_version=runner.opset)
+        function = on_tensors(call.function, rounded)
+        program = export(function, inputs, runtime=harness.judge.target, opset_version=harness.opset)
         trial = Trial(program.model_proto.SerializeToString(), [])
-        runner.runtime.load(trial.model)
-        judge(call, given, runner.runtime.run(rounded.tensors), dtype)
+        process.load(trial.model)
+        judge(call, given, process.run(rounded.tensors), dtype)
     except ExportError as error:
         return Outcome("failed", "convert", str(error))
     except (StageError, AssertionError) as error:
@@ -101,4 +102,4 @@ def _attempt(session: Session, call: Call, given: Sample, dtype: torch.dtype) ->
         recording = dataclasses.replace(exact, sample=rounded, expected=[x.to(dtype) for x in exact.expected])
         stage = error.stage if isinstance(error, StageError) else "mismatch"
         return Outcome("failed", stage, str(error), getattr(error, "largest_error", None), (), trial, recording)
-    return Outcome("passed", message=runner.runtime.note)
+    return Outcome("passed", message=process.note)

@@ -5,10 +5,10 @@ import torch
 from torch.nn import functional
 
 from atenforge.conformance import sample
+from atenforge.conformance.harness.driver import Harness
 from atenforge.conformance.random_shapes import layers
 from atenforge.conformance.random_shapes.judging import judge
 from atenforge.conformance.random_shapes.search import search
-from atenforge.conformance.session import Session
 from atenforge.ops import lowers
 
 library = torch.library.Library("planted", "DEF")
@@ -26,20 +26,20 @@ def doubling(draw):
 
 
 @pytest.fixture(scope="module")
-def session():
-    with Session() as session:
-        yield session
+def harness():
+    with Harness() as harness:
+        yield harness
 
 
-def test_a_failure_is_shrunk(session):
-    *passed, (given, outcome) = search(session, doubling, torch.float32, 20, "0")
+def test_a_failure_is_shrunk(harness):
+    *passed, (given, outcome) = search(harness, doubling, torch.float32, 20, "0")
     assert {earlier.status for _, earlier in passed} == {"passed"}
     assert (outcome.stage, list(given.input.shape)) == ("mismatch", [1, 5, 1, 1])
 
 
-def test_the_seed_decides_the_calls(session):
+def test_the_seed_decides_the_calls(harness):
     def shapes(seed):
-        return [given.input.shape for given, _ in search(session, layers.LAYERS["copy"], torch.float32, 4, seed)]
+        return [given.input.shape for given, _ in search(harness, layers.LAYERS["copy"], torch.float32, 4, seed)]
 
     assert shapes("1") == shapes("1") != shapes("2")
 

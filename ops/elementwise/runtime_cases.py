@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from atenforge.conformance import OpCase, onnxruntime_version, sample
-from atenforge.conformance.metadata import Stage
+from atenforge.conformance.spec.entries import Stage
 
 
 def _gap(

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from atenforge.conformance import ALL_DTYPES, OpCase, Results
-from atenforge.conformance.families import cases_of
+from atenforge.conformance.spec.families import cases_of
 from atenforge.ops import FLOATS, INTEGERS
 from atenforge.ops.prims import samples
 from atenforge.ops.prims.samples import creating, of_tensor

@@ -6,9 +6,9 @@ import mpmath as mp
 import pytest
 import torch
 
-from atenforge.conformance.runtime import Runtime
-from atenforge.conformance.samples import sample
-from atenforge.conformance.trials import record, static_trial
+from atenforge.conformance.harness.device_process import DeviceProcess
+from atenforge.conformance.harness.trials import record, static_trial
+from atenforge.conformance.spec.samples import sample
 from atenforge.ops.runtimes.choice import parse_target
 
 special = torch.special
@@ -16,14 +16,14 @@ special = torch.special
 
 @pytest.fixture(scope="module")
 def exported():
-    runtime = Runtime()
+    process = DeviceProcess()
 
     def call(function, *inputs):
-        runtime.load(static_trial(record(function, sample(*inputs)), parse_target()).model)
-        return runtime.run(inputs)[0]
+        process.load(static_trial(record(function, sample(*inputs)), parse_target()).model)
+        return process.run(inputs)[0]
 
     yield call
-    runtime.close()
+    process.close()
 
 
 def linear(low, high, count=83):

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from atenforge.conformance import OpCase
-from atenforge.conformance.subjects import op_db
+from atenforge.conformance.spec.subjects import op_db
 
 _BACKWARD = ("_softmax_backward_data", "native_dropout_backward")
 _CANNOT_RUN = {

@@ -8,9 +8,9 @@ import warnings
 
 import torch
 
-from atenforge.conformance.families import cases_of
-from atenforge.conformance.session import Session
-from atenforge.conformance.subjects import subjects
+from atenforge.conformance.harness.driver import Harness
+from atenforge.conformance.spec.families import cases_of
+from atenforge.conformance.spec.subjects import subjects
 
 _FAMILIES = (
     *("creation", "elementwise", "indexing", "matmul", "reduction", "shape"),
@@ -23,10 +23,10 @@ def main() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])  # The worker inherits it.
     torch.set_num_threads(1)
     chosen = [(family, s) for family in _FAMILIES for case in cases_of(family) for s in subjects(case)]
-    with Session(exhaustive=True, modes=["static"]) as session:
+    with Harness(exhaustive=True, modes=["static"]) as harness:
         start = time.perf_counter()
         results = (
-            r for family, s in chosen if torch.float32 in s.dtypes for r in session.run(family, s, torch.float32)
+            r for family, s in chosen if torch.float32 in s.dtypes for r in harness.run(family, s, torch.float32)
         )
         count = sum(result.row.outcome != "inapplicable" for result in results)
         seconds = time.perf_counter() - start

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from atenforge.conformance import OpCase, torch_version
-from atenforge.conformance.gates import ALWAYS
+from atenforge.conformance.spec.gates import ALWAYS
 from atenforge.ops import FLOATS, aten
 from atenforge.ops.nn.upsample import grids, interpolate, samples
 

@@ -18,7 +18,7 @@ from atenforge.conformance.reports.summary import counted, headline
 from atenforge.conformance.results_file import FILE_NAME, ResultsError
 
 if TYPE_CHECKING:
-    from atenforge.conformance.session import Result, Session
+    from atenforge.conformance.harness.driver import Harness, Result
 
 _FAILURES_SHOWN = 20
 
@@ -66,8 +66,8 @@ def _device(name: str) -> str:
 def run(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    from atenforge.conformance.expectations_file import ExpectationsFile
-    from atenforge.conformance.session import Session
+    from atenforge.conformance.harness.driver import Harness
+    from atenforge.conformance.spec.expectations_file import ExpectationsFile
 
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
@@ -76,8 +76,8 @@ def run(options: argparse.Namespace) -> int:
     expectations = options.expectations and ExpectationsFile(options.expectations)
     settings = {name: getattr(options, name) for name in ("exhaustive", "seed", "opset", "device", "reference")}
     rows, failures = [], 0
-    with replacing(options.output) as file, Session(expectations=expectations, **settings) as session:
-        for test in tqdm(_chosen_tests(session, options), unit="op", leave=False, disable=None):
+    with replacing(options.output) as file, Harness(expectations=expectations, **settings) as harness:
+        for test in tqdm(_chosen_tests(harness, options), unit="op", leave=False, disable=None):
             for result in test():
                 rows.append(result.row)
                 file.write(result.row.line())
@@ -89,21 +89,21 @@ def run(options: argparse.Namespace) -> int:
     return int(bool(failures))
 
 
-def _chosen_tests(session: Session, options: argparse.Namespace) -> Sequence[Callable[[], Iterable[Result]]]:
-    from atenforge.conformance.families import installed_families, op_tests
+def _chosen_tests(harness: Harness, options: argparse.Namespace) -> Sequence[Callable[[], Iterable[Result]]]:
     from atenforge.conformance.random_shapes import search
+    from atenforge.conformance.spec.families import installed_families, op_tests
 
     families = installed_families()
     if unknown := set(options.family or ()) - families.keys():
         raise ResultsError(f"there is no family {unknown.pop()}: choose from {', '.join(families)}")
     ops = op_tests(families)
-    if session.expectations and (idle := session.expectations.unmatched_patterns(ops.keys() | search.TESTS.keys())):
+    if harness.expectations and (idle := harness.expectations.unmatched_patterns(ops.keys() | search.TESTS.keys())):
         raise ResultsError(f"{options.expectations}: no op and dtype is called {idle[0]!r}; names are like add-float32")
     if options.random_shapes:
-        tests = {name: functools.partial(search.run, session, name, options.random_shapes) for name in search.TESTS}
+        tests = {name: functools.partial(search.run, harness, name, options.random_shapes) for name in search.TESTS}
     else:
         wanted = options.family or families
-        tests = {name: functools.partial(session.run, *op) for name, op in ops.items() if op.family in wanted}
+        tests = {name: functools.partial(harness.run, *op) for name, op in ops.items() if op.family in wanted}
     if chosen := [test for name, test in tests.items() if options.only.search(name)]:
         return chosen
     raise ResultsError(f"no op and dtype matches {options.only.pattern!r}")

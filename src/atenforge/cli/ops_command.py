@@ -24,7 +24,7 @@ def add_parser(commands: Any) -> None:
 def run(options: argparse.Namespace) -> int:
     with progress("reading the ops' metadata"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        from atenforge.conformance.catalogue import Catalogue
+        from atenforge.conformance.reports.catalogue import Catalogue
 
         catalogue = Catalogue()
     if not options.names:

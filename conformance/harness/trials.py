@@ -11,8 +11,8 @@ import torch
 from torch import fx
 
 from atenforge.conformance.exporting import export
-from atenforge.conformance.runtime import StageError
-from atenforge.conformance.samples import Sample
+from atenforge.conformance.harness.errors import StageError
+from atenforge.conformance.spec.samples import Sample
 from atenforge.converters.engine.boundary import finish
 from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.engine.recorder import Recorder

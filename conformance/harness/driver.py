@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from types import TracebackType
 from typing import Any
@@ -11,16 +12,19 @@ from typing import Any
 import torch
 
 from atenforge.conformance.devices import CUDA_DEVICES
-from atenforge.conformance.expectations_file import ExpectationsFile
-from atenforge.conformance.families import device_expectations
-from atenforge.conformance.gates import Environment
-from atenforge.conformance.metadata import MODES, Expectation, Mode, OpCase, Setting
+from atenforge.conformance.harness.device_process import DeviceProcess
+from atenforge.conformance.harness.errors import DeviceError
+from atenforge.conformance.harness.judge import Outcome, SampleJudge
+from atenforge.conformance.harness.selection import EXHAUSTIVE, QUICK, select
 from atenforge.conformance.results_file import ResultsError, Row
-from atenforge.conformance.runner import Outcome, Runner
-from atenforge.conformance.runtime import DeviceError, Runtime
-from atenforge.conformance.samples import Sample
-from atenforge.conformance.selection import EXHAUSTIVE, QUICK, select
-from atenforge.conformance.subjects import Subject, subjects
+from atenforge.conformance.spec.drawing import seeded
+from atenforge.conformance.spec.entries import MODES, Expectation, Mode, Setting
+from atenforge.conformance.spec.expectations_file import ExpectationsFile
+from atenforge.conformance.spec.families import device_expectations
+from atenforge.conformance.spec.gates import Environment
+from atenforge.conformance.spec.metadata import OpCase
+from atenforge.conformance.spec.samples import Sample
+from atenforge.conformance.spec.subjects import Subject, subjects
 from atenforge.ops.core.dtypes import dtype_name
 from atenforge.ops.core.targets import DEFAULT_OPSET
 
@@ -40,7 +44,9 @@ class Result:
 
 
 @dataclasses.dataclass
-class Session:
+class Harness:
+    """A context manager: entering it starts the device, and fails at once if that is absent."""
+
     exhaustive: bool = False
     modes: Collection[str] = MODES
     only_sample: int | None = None
@@ -50,20 +56,20 @@ class Session:
     reference: str = "cpu"
     expectations: ExpectationsFile | None = None
 
-    def __enter__(self) -> Session:
+    def __enter__(self) -> Harness:
         self.environment = dataclasses.replace(Environment.installed(), reference=self.reference)
         if self.expectations and (unmet := self.expectations.unmet_conditions(self._conditions())):
             raise ResultsError(f"{self.expectations.path} is for {' and '.join(unmet)}")
         if self.reference == "cuda":
             _prepare_cuda()
         target = "onnxruntime-cuda" if self.device in CUDA_DEVICES else "onnxruntime"
-        self.runner = Runner(Runtime(self.device), target, self.opset)
-        self.runner.runtime.require_device()
+        self.judge = SampleJudge(DeviceProcess(self.device), target, self.opset)
+        self.judge.process.require_device()
         self._files: dict[str, list[ExpectationsFile]] = {}
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self.runner.runtime.close()
+        self.judge.process.close()
 
     def run(self, family: str, subject: Subject, dtype: torch.dtype) -> Iterator[Result]:
         for mode in (mode for mode in MODES if mode in self.modes):
@@ -109,7 +115,9 @@ class Session:
         self, family: str, subject: Subject, setting: Setting, samples: Sequence[Sample], number: int
     ) -> Result:
         listed = self.listed(family, subject.test_id(setting.dtype), setting.mode, number)
-        outcome = self.runner.run(subject, setting, samples[number], listed)
+        # Random ops and `resize` functions draw numbers too. A sample gets the same ones whatever ran before it.
+        with seeded(zlib.crc32(f"{self.seed} {subject.name} {number}".encode())):
+            outcome = self.judge.run(subject, setting, samples[number], listed)
         row = self.row(family, subject.name, setting.dtype, setting.mode, number, outcome)
         return Result(row, samples[number], outcome)
 
@@ -127,8 +135,8 @@ def _prepare_cuda() -> None:
 
 def assert_conforms(case: OpCase, *, opset_version: int = DEFAULT_OPSET) -> None:
     """Runs every sample of `case`, in each of its dtypes and every mode, and raises AssertionError if any fails."""
-    with Session(exhaustive=True, opset=opset_version) as session:
-        results = [r for subject in subjects(case) for dtype in subject.dtypes for r in session.run("", subject, dtype)]
+    with Harness(exhaustive=True, opset=opset_version) as harness:
+        results = [r for subject in subjects(case) for dtype in subject.dtypes for r in harness.run("", subject, dtype)]
     if failures := [result for result in results if result.row.outcome == "failed"]:
         raise AssertionError("\n".join([f"{len(failures)} of {len(results)} samples failed", *map(str, failures[:5])]))
     if all(result.row.outcome == "inapplicable" for result in results):

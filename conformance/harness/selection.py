@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 
-from atenforge.conformance.metadata import Mode, Setting
-from atenforge.conformance.samples import Sample
-from atenforge.conformance.subjects import Subject
+from atenforge.conformance.spec.entries import Mode, Setting
+from atenforge.conformance.spec.samples import Sample
+from atenforge.conformance.spec.subjects import Subject
 
 # Samples a mode: (in float32, in each other dtype). None is all.
 Quota = dict[Mode, tuple[int | None, int | None]]

@@ -7,10 +7,11 @@ import difflib
 import re
 from collections.abc import Iterable, Sequence
 
-from atenforge.conformance.families import installed_families
-from atenforge.conformance.gates import Environment
-from atenforge.conformance.metadata import ALL_DTYPES, Setting
-from atenforge.conformance.subjects import Subject, subjects
+from atenforge.conformance.spec.entries import Setting
+from atenforge.conformance.spec.families import installed_families
+from atenforge.conformance.spec.gates import Environment
+from atenforge.conformance.spec.metadata import ALL_DTYPES
+from atenforge.conformance.spec.subjects import Subject, subjects
 from atenforge.converters.engine.schemas import twin
 from atenforge.converters.engine.torch_internals import composite, find_overload, overloads
 from atenforge.ops.core.dtypes import dtype_name

@@ -2,86 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, get_args
 
 import torch
 
-from atenforge.conformance.gates import ALWAYS, Environment, Gate
-from atenforge.conformance.samples import Make, Sample
+from atenforge.conformance.spec.comparison import Results
+from atenforge.conformance.spec.entries import Expectation, Scope, Setting, Stage, Tolerance
+from atenforge.conformance.spec.gates import ALWAYS, Gate
+from atenforge.conformance.spec.samples import Make, Sample
 from atenforge.ops import FLOATS, HALVES, INTEGERS
 
-if TYPE_CHECKING:
-    from atenforge.conformance.comparison import Results
-
 ALL_DTYPES = (*FLOATS, torch.bool, *INTEGERS, torch.complex64)
-Mode = Literal["static", "numerics", "inplace", "dynamic", "export", "plain"]
-Stage = Literal["convert", "load", "run", "mismatch", "crash"]
-MODES: tuple[Mode, ...] = get_args(Mode)
-
-
-@dataclasses.dataclass(frozen=True)
-class Setting:
-    """Where a sample is run."""
-
-    variant: str
-    dtype: torch.dtype
-    mode: Mode
-    device: str
-    environment: Environment
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Scope:
-    """Which samples an entry is about. What is left out matches everything."""
-
-    reason: str
-    variant: str | None = None
-    dtypes: Collection[torch.dtype] | None = None
-    device: str | Collection[str] | None = None
-    mode: Mode | Collection[Mode] | None = None
-    matcher: Callable[[Sample], object] | None = None
-    enabled_if: Gate = ALWAYS
-
-    def __post_init__(self) -> None:
-        if not self.reason.strip():
-            raise ValueError("an entry needs a reason")
-        if unknown := set(_names(self.mode, MODES)) - set(MODES):
-            raise ValueError(f"unknown mode {unknown.pop()!r}: choose from {MODES}")
-
-    def is_in_force(self, device: str, environment: Environment) -> bool:
-        return device in _names(self.device, [device]) and self.enabled_if.holds(environment)
-
-    def covers(self, setting: Setting) -> bool:
-        return (
-            self.variant in (None, setting.variant)
-            and (self.dtypes is None or setting.dtype in self.dtypes)
-            and setting.mode in _names(self.mode, MODES)
-            and self.is_in_force(setting.device, setting.environment)
-        )
-
-    def matches(self, setting: Setting, sample: Sample) -> bool:
-        return self.covers(setting) and (self.matcher is None or bool(self.matcher(sample)))
-
-
-def _names(value: str | Collection[str] | None, default: Collection[str]) -> Collection[str]:
-    return default if value is None else [value] if isinstance(value, str) else value
-
-
-@dataclasses.dataclass(frozen=True)
-class Expectation:
-    scope: Scope
-    stage: Stage | None  # None: a skip.
-
-
-@dataclasses.dataclass(frozen=True)
-class Tolerance:
-    scope: Scope
-    rtol: float | None = None
-    atol: float | None = None
-    of_scale: float = 0.0
-    in_float64: bool = False
 
 
 class OpCase:

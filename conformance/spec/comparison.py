@@ -1,15 +1,15 @@
-"""Decides whether a model's outputs are PyTorch's."""
+"""Compares a model's outputs with PyTorch's, within a case's tolerances."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 
-from atenforge.conformance.metadata import OpCase, Tolerance
-from atenforge.conformance.samples import Sample
+from atenforge.conformance.spec.entries import Tolerance
+from atenforge.conformance.spec.samples import Sample
 from atenforge.ops.core.dtypes import describe
 
 # torch.testing.assert_close's (rtol, atol). Integers and bools are exact.
@@ -40,7 +40,7 @@ class Results:
         self, actual: torch.Tensor, expected: torch.Tensor, what: str = "the result", exact: torch.Tensor | None = None
     ) -> None:
         """With the case's tolerance for the dtype of `expected`."""
-        _compare_types(actual, expected, what)
+        compare_types(actual, expected, what)
         if expected.dtype != torch.complex32 and torch.equal(actual, expected):
             return
         wide = torch.complex128 if expected.is_complex() else torch.float64
@@ -80,26 +80,6 @@ class Results:
         return f" (the inputs there: {', '.join(map(str, inputs))})" if inputs else ""
 
 
-def compare(case: OpCase, results: Results, in_float64: Callable[[], Sequence[torch.Tensor]]) -> None:
-    if len(results.actual) != len(results.expected):
-        raise MismatchError(f"{len(results.actual)} outputs instead of {len(results.expected)}")
-    pairs = list(enumerate(zip(results.actual, results.expected, strict=True)))
-    for position, (actual, expected) in pairs:
-        _compare_types(actual, expected, f"output {position}")
-    if case.comparison:
-        case.comparison(results)
-    elif not case.nondeterministic:
-        for position, (actual, expected) in pairs:
-            if position in case.shape_only:
-                continue
-            try:
-                results.assert_close(actual, expected, f"output {position}")
-            except MismatchError:
-                if not any(entry.in_float64 for entry in results.tolerances):
-                    raise
-                results.assert_close(actual, expected, f"output {position}", in_float64()[position])
-
-
-def _compare_types(actual: torch.Tensor, expected: torch.Tensor, what: str) -> None:
+def compare_types(actual: torch.Tensor, expected: torch.Tensor, what: str) -> None:
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         raise MismatchError(f"{what} is {describe(actual)} instead of {describe(expected)}")

@@ -1,4 +1,4 @@
-"""What the Bazel tests that run on a device share: their flags, their session and how they report."""
+"""What the Bazel tests that run on a device share: their flags, their harness and how they report."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ import torch
 from absl import flags
 
 from atenforge.conformance.devices import CUDA_DEVICES, DEVICES
-from atenforge.conformance.expectations_file import ExpectationsFile
-from atenforge.conformance.metadata import MODES
+from atenforge.conformance.harness.driver import REFERENCE_DEVICES, Harness, Result
+from atenforge.conformance.harness.errors import DeviceError
 from atenforge.conformance.results_file import FILE_NAME, ResultsError, Row
-from atenforge.conformance.runtime import DeviceError
-from atenforge.conformance.session import REFERENCE_DEVICES, Result, Session
-from atenforge.conformance.subjects import Subject
+from atenforge.conformance.spec.entries import MODES
+from atenforge.conformance.spec.expectations_file import ExpectationsFile
+from atenforge.conformance.spec.subjects import Subject
 from atenforge.converters.output.reproduction import write_reproduction
 from atenforge.ops.core.targets import DEFAULT_OPSET
 
@@ -37,9 +37,9 @@ _FAILURES_SHOWN = 3
 
 
 @pytest.fixture(scope="module")
-def session() -> Iterator[Session]:
+def harness() -> Iterator[Harness]:
     try:
-        with Session(
+        with Harness(
             exhaustive=ALL_SAMPLES.value,
             modes=MODE.value,
             only_sample=SAMPLE.value,
@@ -55,7 +55,7 @@ def session() -> Iterator[Session]:
         pytest.exit(str(error), pytest.ExitCode.TESTS_FAILED)
 
 
-def run_op(started: Session, family: str, subject: Subject, dtype: torch.dtype) -> None:
+def run_op(started: Harness, family: str, subject: Subject, dtype: torch.dtype) -> None:
     results = list(started.run(family, subject, dtype))
     conclude(subject.test_id(dtype), results, lambda row: {"mode": row.mode, "sample": row.sample})
     nothing_ran = all(result.row.outcome == "inapplicable" for result in results)

@@ -2,10 +2,10 @@ import pytest
 import torch
 
 from atenforge.conformance import OpCase, sample
-from atenforge.conformance.expectations_file import ExpectationsFile
+from atenforge.conformance.harness.driver import Harness
 from atenforge.conformance.results_file import ResultsError
-from atenforge.conformance.session import Session
-from atenforge.conformance.subjects import subjects
+from atenforge.conformance.spec.expectations_file import ExpectationsFile
+from atenforge.conformance.spec.subjects import subjects
 from atenforge.ops import lowers
 
 library = torch.library.Library("planted", "DEF")
@@ -44,8 +44,8 @@ def xfail(tests, stage="mismatch", head="version = 1"):
     ],
 )
 def test_a_file_s_entries_are_strict(read, text, outcomes):
-    with Session(exhaustive=True, modes=["static"], expectations=read(text)) as session:
-        assert [result.row.outcome for result in session.run("", *subjects(CASE), torch.float32)] == outcomes
+    with Harness(exhaustive=True, modes=["static"], expectations=read(text)) as harness:
+        assert [result.row.outcome for result in harness.run("", *subjects(CASE), torch.float32)] == outcomes
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -56,7 +56,7 @@ def test_a_file_from_windows_is_read(read, encoding):
 
 def test_a_file_for_another_run_is_refused(read):
     file = read('version = 1\n[when]\ndevice = "cuda"\nopset = 20')
-    with pytest.raises(ResultsError, match=r"known.toml is for device cuda, not cpu$"), Session(expectations=file):
+    with pytest.raises(ResultsError, match=r"known.toml is for device cuda, not cpu$"), Harness(expectations=file):
         pass
 
 

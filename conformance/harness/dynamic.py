@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import fx
 
-from atenforge.conformance.metadata import OpCase
-from atenforge.conformance.samples import Sample
-from atenforge.conformance.trials import NotApplicableError, Recording, Trial, convert, record
+from atenforge.conformance.harness.trials import NotApplicableError, Recording, Trial, convert, record
+from atenforge.conformance.spec.metadata import OpCase
+from atenforge.conformance.spec.samples import Sample
 from atenforge.converters.engine import schemas
 from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.engine.replay import Replay

@@ -12,8 +12,8 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from atenforge.conformance.metadata import MODES, Expectation, Scope, Stage
 from atenforge.conformance.results_file import ResultsError
+from atenforge.conformance.spec.entries import MODES, Expectation, Scope, Stage
 
 if sys.version_info >= (3, 11):
     import tomllib

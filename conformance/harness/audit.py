@@ -8,10 +8,11 @@ from collections.abc import Collection, Iterable, Iterator
 
 import torch
 
-from atenforge.conformance.gates import Environment
-from atenforge.conformance.metadata import MODES, Mode, OpCase, Scope, Setting
-from atenforge.conformance.subjects import subjects
-from atenforge.conformance.trials import NotApplicableError, convert, record
+from atenforge.conformance.harness.trials import NotApplicableError, convert, record
+from atenforge.conformance.spec.entries import MODES, Mode, Scope, Setting
+from atenforge.conformance.spec.gates import Environment
+from atenforge.conformance.spec.metadata import OpCase
+from atenforge.conformance.spec.subjects import subjects
 from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.engine.torch_internals import find_overload
 from atenforge.ops import Builder, UnsupportedError

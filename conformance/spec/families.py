@@ -10,10 +10,10 @@ from typing import NamedTuple
 import torch
 
 from atenforge import ops
-from atenforge.conformance.expectations_file import ExpectationsFile
-from atenforge.conformance.gates import Environment
-from atenforge.conformance.metadata import OpCase
-from atenforge.conformance.subjects import Subject, op_db, subjects
+from atenforge.conformance.spec.expectations_file import ExpectationsFile
+from atenforge.conformance.spec.gates import Environment
+from atenforge.conformance.spec.metadata import OpCase
+from atenforge.conformance.spec.subjects import Subject, op_db, subjects
 from atenforge.ops.core.registry import family_modules
 
 

@@ -1,4 +1,4 @@
-"""The harness's end of the worker process."""
+"""A device in a process of its own (`devices/worker.py`), so that a crash or a hang fails only one sample."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from typing import Any
 import onnx.parser
 import torch
 
-from atenforge.conformance import worker
-from atenforge.conformance.metadata import Stage
+from atenforge.conformance.devices import worker
+from atenforge.conformance.harness.errors import DeviceError, StageError
 from atenforge.conformance.results_file import HANDED_BACK
-from atenforge.converters.errors import ExportError
+from atenforge.conformance.spec.entries import Stage
 from atenforge.converters.output.loaded_model import to_raw
 from atenforge.ops.core.dtypes import TORCH_TYPES
 
@@ -27,23 +27,13 @@ _PROBE = '<ir_version: 8, opset_import: ["" : 18]> probe (float[1, 2, 4, 4] x) =
 _WARM_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
-class DeviceError(ExportError):
-    """The device that was asked for is absent."""
-
-
-class StageError(Exception):
-    def __init__(self, stage: Stage, message: str, largest_error: float | None = None) -> None:
-        super().__init__(message)
-        self.stage, self.largest_error = stage, largest_error
-
-
 def _from_raw(element_type: int, shape: Sequence[int], data: bytes) -> torch.Tensor:
     tensor = torch.empty(shape, dtype=TORCH_TYPES[element_type])
     ctypes.memmove(tensor.data_ptr(), data, len(data))
     return tensor
 
 
-class Runtime:
+class DeviceProcess:
     """Holds one model at a time. After a crash or a hang, the next call starts a new worker."""
 
     def __init__(self, device: str = "cpu", timeout: float = 120) -> None:

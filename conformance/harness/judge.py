@@ -9,13 +9,10 @@ from typing import Any, Literal
 
 import torch
 
-from atenforge.conformance.comparison import MismatchError, Results, compare
-from atenforge.conformance.dynamic import dynamic_trial
-from atenforge.conformance.metadata import Expectation, Setting, Stage
-from atenforge.conformance.runtime import Runtime, StageError
-from atenforge.conformance.samples import Sample
-from atenforge.conformance.subjects import Subject
-from atenforge.conformance.trials import (
+from atenforge.conformance.harness.device_process import DeviceProcess
+from atenforge.conformance.harness.dynamic import dynamic_trial
+from atenforge.conformance.harness.errors import StageError
+from atenforge.conformance.harness.trials import (
     NotApplicableError,
     Recording,
     Trial,
@@ -24,6 +21,11 @@ from atenforge.conformance.trials import (
     record,
     static_trial,
 )
+from atenforge.conformance.spec.comparison import MismatchError, Results, compare_types
+from atenforge.conformance.spec.entries import Expectation, Setting, Stage
+from atenforge.conformance.spec.metadata import OpCase
+from atenforge.conformance.spec.samples import Sample
+from atenforge.conformance.spec.subjects import Subject
 from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.errors import ExportError, UnsupportedModelError
 from atenforge.ops import HALVES, UnsupportedError
@@ -55,8 +57,8 @@ class Outcome:
 
 
 @dataclasses.dataclass
-class Runner:
-    runtime: Runtime
+class SampleJudge:
+    process: DeviceProcess
     target: str = "onnxruntime"
     opset: int = DEFAULT_OPSET
 
@@ -79,7 +81,7 @@ class Runner:
         trial, failing = None, recording
         try:
             trial = self._trial(subject, setting, recording)
-            self.runtime.load(trial.model)
+            self.process.load(trial.model)
             for failing in trial.recordings:
                 self._check(subject, setting, trial, failing, sample)
         except NotApplicableError as error:
@@ -95,7 +97,7 @@ class Runner:
             return Outcome(
                 "xfailed" if allowed else "failed", error.stage, message, error.largest_error, overloads, trial, failing
             )
-        return Outcome("passed", message=self.runtime.note, overloads=overloads)
+        return Outcome("passed", message=self.process.note, overloads=overloads)
 
     def _trial(self, subject: Subject, setting: Setting, recording: Recording) -> Trial:
         target, function = parse_target(self.target, self.opset), subject.function(setting.mode)
@@ -120,13 +122,13 @@ class Runner:
         # Only after the CPU has taken the sample, since an index out of bounds would ruin the GPU's context.
         if setting.environment.reference != "cpu":
             expected = answer(function, recording.sample, setting.environment.reference)
-        outputs = self.runtime.run([*recording.sample.tensors, *trial.scalars])
+        outputs = self.process.run([*recording.sample.tensors, *trial.scalars])
         runtime_sizes = outputs.pop().tolist() if any(None in shape for shape in trial.declared) else []
         actual = [_restored(x, expected[i : i + 1]) for i, x in enumerate(outputs)]
         tolerances = [entry for entry in subject.case.tolerances if entry.scope.matches(setting, original)]
         results = Results(recording.sample, actual, expected, tolerances)
         try:
-            compare(subject.case, results, lambda: _in_float64(function, recording.sample))
+            _compare(subject.case, results, lambda: _in_float64(function, recording.sample))
             for output, shape in zip(actual, trial.declared, strict=False):
                 declared = [runtime_sizes.pop(0) if size is None else size for size in shape]
                 if declared != list(output.shape):
@@ -137,6 +139,26 @@ class Runner:
 
 # A lowering that crashes has not refused, so no xfail excuses it.
 _BUG = "a bug in the converter:\n"
+
+
+def _compare(case: OpCase, results: Results, in_float64: Callable[[], Sequence[torch.Tensor]]) -> None:
+    if len(results.actual) != len(results.expected):
+        raise MismatchError(f"{len(results.actual)} outputs instead of {len(results.expected)}")
+    pairs = list(enumerate(zip(results.actual, results.expected, strict=True)))
+    for position, (actual, expected) in pairs:
+        compare_types(actual, expected, f"output {position}")
+    if case.comparison:
+        case.comparison(results)
+    elif not case.nondeterministic:
+        for position, (actual, expected) in pairs:
+            if position in case.shape_only:
+                continue
+            try:
+                results.assert_close(actual, expected, f"output {position}")
+            except MismatchError:
+                if not any(entry.in_float64 for entry in results.tolerances):
+                    raise
+                results.assert_close(actual, expected, f"output {position}", in_float64()[position])
 
 
 def _restored(output: torch.Tensor, expected: Sequence[torch.Tensor]) -> torch.Tensor:

@@ -13,17 +13,17 @@ from atenforge.conformance import (
     OpCase,
     Sample,
     assert_conforms,
-    audit,
     onnxruntime_version,
     reference_device,
     sample,
     torch_version,
 )
-from atenforge.conformance.gates import Environment
-from atenforge.conformance.metadata import Setting
-from atenforge.conformance.runner import Runner
-from atenforge.conformance.runtime import Runtime
-from atenforge.conformance.subjects import subjects
+from atenforge.conformance.harness import audit
+from atenforge.conformance.harness.device_process import DeviceProcess
+from atenforge.conformance.harness.judge import SampleJudge
+from atenforge.conformance.spec.entries import Setting
+from atenforge.conformance.spec.gates import Environment
+from atenforge.conformance.spec.subjects import subjects
 from atenforge.converters.output.reproduction import write_reproduction
 from atenforge.ops import Like, UnsupportedError, lowers
 
@@ -72,18 +72,18 @@ def case(name, **options):
 
 
 @pytest.fixture(scope="module")
-def runtime():
-    runtime = Runtime()
-    yield runtime
-    runtime.close()
+def process():
+    process = DeviceProcess()
+    yield process
+    process.close()
 
 
 @pytest.fixture
-def run(runtime):
-    def run(case, mode="static", runtime=runtime):
+def run(process):
+    def run(case, mode="static", process=process):
         setting = Setting("", torch.float32, mode, "cpu", PINS)
         (subject,) = subjects(case)
-        return Runner(runtime).run(subject, setting, *subject.samples(torch.float32, mode))
+        return SampleJudge(process).run(subject, setting, *subject.samples(torch.float32, mode))
 
     return run
 
@@ -182,18 +182,18 @@ def test_a_comparison_replaces_equality_but_not_the_types(run):
 
 
 def test_a_hang_fails_that_sample_alone(run):
-    impatient = Runtime()
-    assert run(case("right"), runtime=impatient).status == "passed"
+    impatient = DeviceProcess()
+    assert run(case("right"), process=impatient).status == "passed"
     impatient.timeout = 1
-    outcome = run(case("hangs"), runtime=impatient)
+    outcome = run(case("hangs"), process=impatient)
     assert (outcome.stage, "hung" in outcome.message) == ("crash", True)
     impatient.timeout = 120
-    assert run(case("right"), runtime=impatient).status == "passed"
+    assert run(case("right"), process=impatient).status == "passed"
     impatient.close()
 
 
 def test_a_crash_fails_that_sample_alone(run):
-    class Crashing(Runtime):
+    class Crashing(DeviceProcess):
         crashes = 1
 
         def run(self, inputs):
@@ -203,9 +203,9 @@ def test_a_crash_fails_that_sample_alone(run):
             return super().run(inputs)
 
     crashing = Crashing()
-    outcome = run(case("right"), runtime=crashing)
+    outcome = run(case("right"), process=crashing)
     assert (outcome.stage, "SIGSEGV" in outcome.message) == ("crash", True)
-    assert run(case("right"), runtime=crashing).status == "passed"
+    assert run(case("right"), process=crashing).status == "passed"
     crashing.close()
 
 
@@ -223,13 +223,13 @@ def test_a_gate_that_holds_on_no_pin_is_stale():
     assert audit.stale_gates(case("right", enabled_if=torch_version >= "3"), pins) == ["torch >= 3"]
 
 
-def test_the_reference_device_gives_the_answer(runtime, monkeypatch):
+def test_the_reference_device_gives_the_answer(process, monkeypatch):
     monkeypatch.setattr(Sample, "on", lambda given, device: given.map_tensors(lambda x: x + (device == "cuda")))
     setting = Setting("", torch.float32, "static", "cpu", dataclasses.replace(PINS, reference="cuda"))
     given = sample(torch.ones(3, 2))
-    assert "2.0 instead of 4.0" in Runner(runtime).run(subjects(case("right"))[0], setting, given).message
+    assert "2.0 instead of 4.0" in SampleJudge(process).run(subjects(case("right"))[0], setting, given).message
     gated = case("right").xfail(stage="mismatch", reason="differs", enabled_if=reference_device == "cuda")
-    assert Runner(runtime).run(subjects(gated)[0], setting, given).status == "xfailed"
+    assert SampleJudge(process).run(subjects(gated)[0], setting, given).status == "xfailed"
 
 
 def test_a_sample_moves_to_the_reference_device():

@@ -1,0 +1,1 @@
+"""What a family's metadata is written with, and the samples that it stands for."""
