@@ -15,6 +15,11 @@ def op_family(name, deps = [], test_deps = [], shard_count = 1):
         test_deps: Families that only the samples need.
         shard_count: For the generated test. Each shard spends about 5 s importing torch.
     """
+
+    # Visibility goes by folder, so what the metadata may see is open to the lowerings too.
+    for dep in deps:
+        if dep.startswith(("//converters", "//conformance")):
+            fail("lowerings can't depend on %s: imports run from conformance to converters to ops" % dep)
     py_library(
         name = name,
         srcs = native.glob(["**/*.py"], exclude = _METADATA + ["**/*_test.py"]),
@@ -27,7 +32,7 @@ def op_family(name, deps = [], test_deps = [], shard_count = 1):
         srcs = native.glob(_METADATA, allow_empty = True),
         data = native.glob(["*.toml"], allow_empty = True),
         visibility = ["//visibility:public"],
-        deps = [name, "//conformance:for_families", "//conformance/spec", "//ops"] + test_deps,
+        deps = [name, "//conformance:for_families", "//conformance/spec", "//converters/engine", "//ops"] + test_deps,
     )
     py_test(
         name = name + "_test",
