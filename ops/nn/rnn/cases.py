@@ -4,9 +4,9 @@ from functools import partial
 
 import torch
 
-from atenforge.conformance import OpCase
-from atenforge.ops import FLOATS
-from atenforge.ops.nn.rnn import cells, layers, samples
+from atenforge.conformance import ALL_DTYPES, OpCase
+from atenforge.ops import FLOATS, aten
+from atenforge.ops.nn.rnn import cells, layers, packing, samples
 
 _ROUNDING = "PyTorch rounds each gate of each step to half precision"
 
@@ -27,6 +27,42 @@ CASES = [
             (torch.rnn_tanh, layers.rnn_tanh, 1),
             (torch.rnn_relu, layers.rnn_relu, 1),
         )
+    ),
+    *(
+        OpCase(
+            f"{op.__name__}.data",
+            lowering,
+            op=op,
+            samples=partial(samples.packed_layers, gates),
+            dtypes=FLOATS,
+            resize=samples.with_fitting_batch_sizes,
+            fixed_dims="the hidden size is an attribute",
+        ).judged_in_float64(reason=_ROUNDING)
+        for op, lowering, gates in (
+            (torch.lstm, layers.packed_lstm, 4),
+            (torch.gru, layers.packed_gru, 3),
+            (torch.rnn_tanh, layers.packed_rnn_tanh, 1),
+            (torch.rnn_relu, layers.packed_rnn_relu, 1),
+        )
+    ),
+    OpCase(
+        "_pack_padded_sequence",
+        packing.pack_padded,
+        op=aten._pack_padded_sequence.default,
+        samples=samples.paddings,
+        resize=samples.with_sorted_lengths,
+    ).xfail(
+        reason="torch.export expects the batch sizes in the data's dtype, where the kernel gives int64",
+        stage="convert",
+        mode="export",
+        dtypes=[dtype for dtype in ALL_DTYPES if dtype != torch.int64],
+    ),
+    OpCase(
+        "_pad_packed_sequence",
+        packing.pad_packed,
+        op=aten._pad_packed_sequence.default,
+        samples=samples.packings,
+        resize=samples.with_all_rows_counted,
     ),
     *(
         OpCase(

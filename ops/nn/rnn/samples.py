@@ -37,6 +37,35 @@ def layers(gates: int, make: Make) -> Iterator[Sample]:
         yield sample(x, state, parameters, biases, depth, 0.5 * biases, not biases, directions == 2, batch_first)
 
 
+def _batch_sizes(steps: int, batch: int) -> torch.Tensor:
+    """Of sequences whose lengths fall from `steps` by 2 and by 0 in turn, but not below 1."""
+    lengths = (steps - (torch.arange(batch) + 1) // 2 * 2).clamp(min=1)
+    return (torch.arange(steps)[:, None] < lengths).sum(1)
+
+
+def _cycled(rows: torch.Tensor, count: int) -> torch.Tensor:
+    return rows[torch.arange(count) % len(rows)]
+
+
+def packed_layers(gates: int, make: Make) -> Iterator[Sample]:
+    batch_sizes = _batch_sizes(_STEPS, _BATCH)
+    for call in layers(gates, make):
+        yield sample(_small(make, int(batch_sizes.sum()), _FEATURES), batch_sizes, *call.args[:-1])
+
+
+def paddings(make: Make) -> Iterator[Sample]:
+    for batch_first in (False, True):
+        for lengths, trailing in (([6, 4, 4, 1], (3,)), ([5, 2, 2, 2], ()), ([6, 6, 6, 6], (2, 3)), ([1], (3,))):
+            shape = (len(lengths), 6) if batch_first else (6, len(lengths))
+            yield sample(make(*shape, *trailing), torch.tensor(lengths), batch_first)
+
+
+def packings(make: Make) -> Iterator[Sample]:
+    for batch_first, (value, total_length) in itertools.product((False, True), ((0, -1), (1, 0), (7, 12))):
+        for batch_sizes, trailing in (([4, 3, 3, 1, 1], (3,)), ([2, 2, 2], ()), ([1], (2, 3))):
+            yield sample(make(sum(batch_sizes), *trailing), torch.tensor(batch_sizes), batch_first, value, total_length)
+
+
 def cells(gates: int, make: Make) -> Iterator[Sample]:
     for biases in (True, False):
         hidden, cell = _small(make, _BATCH, _HIDDEN), _small(make, _BATCH, _HIDDEN)
@@ -52,6 +81,32 @@ def with_fitting_weights(resized: Sample) -> Sample | None:
     hidden = state[0] if isinstance(state, list) else state
     fits = sizes <= usual and x.shape[-1] == _FEATURES and len(hidden) == depth * (1 + bidirectional)
     return resized if fits else None
+
+
+def with_fitting_batch_sizes(resized: Sample) -> Sample | None:
+    """PyTorch trusts the batch sizes to fall from the state's batch, and to add up to the rows of the data."""
+    data, batch_sizes, hidden, *rest = resized.tensors
+    if not (len(data) and len(batch_sizes) and hidden.shape[1]):
+        return None
+    if with_fitting_weights(sample(data, *resized.args[1:], False)) is None:
+        return None
+    batch_sizes = _batch_sizes(len(batch_sizes), hidden.shape[1])
+    return resized.with_tensors([_cycled(data, int(batch_sizes.sum())), batch_sizes, hidden, *rest])
+
+
+def with_sorted_lengths(resized: Sample) -> Sample:
+    x, lengths = resized.tensors
+    return resized.with_tensors([x, lengths.sort(descending=True).values])
+
+
+def with_all_rows_counted(resized: Sample) -> Sample | None:
+    """The batch sizes of one long sequence and some short ones, with as many rows between them as the data has."""
+    data, batch_sizes = resized.tensors
+    if not 0 < len(batch_sizes) <= len(data):
+        return None
+    batch_sizes = torch.ones_like(batch_sizes)
+    batch_sizes[0] += len(data) - len(batch_sizes)
+    return resized.with_tensors([data, batch_sizes])
 
 
 def with_whole_gates(gates: int, resized: Sample) -> Sample | None:
