@@ -114,6 +114,11 @@ def _apply(
 ) -> Tensor:
     if any(operand is not None and operand.dtype != x.dtype for operand in (weight, bias)):
         raise UnsupportedError("a convolution's input, weight and bias must have one dtype")
+    if isinstance(groups, Sym):
+        # ONNX fixes the number of groups in the file. The channels may give it away; otherwise a loop takes them.
+        if op != "Conv" or not isinstance(x.shape[1], int) or not isinstance(weight.shape[1], int) or weight.is_empty:
+            return _group_by_group(g, op, x, weight, bias, windows, groups, shape, **extra)
+        groups = x.shape[1] // weight.shape[1]
     if op == "Conv" and _is_faster_as_image(g, weight, groups):
         x, weight = g.unsqueeze(x, 2), g.unsqueeze(weight, 2)
         return g.squeeze(_apply(g, op, x, weight, bias, [Window(1), *windows], groups, [shape[0], 1, shape[1]]), 2)
@@ -125,6 +130,31 @@ def _apply(
     fused = [] if bias is None or x.is_complex else [bias]
     (y,) = g.emit(op, [x, weight, *fused], attributes, [Like(x.dtype, [x.shape[0], *shape])])
     return y if fused else products.with_bias(g, y, bias)
+
+
+def _group_by_group(
+    g: Builder,
+    op: str,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    windows: Sequence[Window],
+    groups: Dim,
+    shape: Sequence[Dim],
+    **extra: list[Dim],
+) -> Tensor:
+    """One product of all the patches would need no loop, but holds the input once for each element of the kernel."""
+    inputs = g.unflatten(x, 1, [groups, x.shape[1] // groups])
+    filters = g.unflatten(weight, 0, [groups, weight.shape[0] // groups])
+    each = [shape[0] // groups, *shape[1:]]
+    biases = None if bias is None else g.reshape(bias, [groups, each[0]])
+
+    def one_group(i: Dim) -> list[Tensor]:
+        shift = None if biases is None else g.select(biases, 0, i)
+        return [_apply(g, op, g.select(inputs, 1, i), g.select(filters, 0, i), shift, windows, 1, each, **extra)]
+
+    (stacked,) = g.loop(one_group, [], count=groups)
+    return g.reshape(g.transpose(stacked, 0, 1), [x.shape[0], *shape])
 
 
 def _is_faster_as_image(g: Builder, weight: Tensor, groups: Dim) -> bool:
