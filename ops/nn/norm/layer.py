@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import torch
 
-from atenforge.ops import Builder, Dim, Tensor, aten, lowers, opmath
+from atenforge.ops import Builder, Dim, Tensor, aten, known, lowers, opmath
 from atenforge.ops.nn.norm.moments import (
     affine,
     channel_affine,
@@ -36,8 +37,19 @@ def layer_norm(
         return affine(standardize(g, x, _trailing(x, shape), eps).value, weight, bias).to(x.dtype)
     dtype = parameter_dtype(x, weight, bias)
     scale = or_filled(g, weight, x.shape[-len(shape) :], 1, dtype)
-    shift = [] if bias is None else [bias]
-    return g.op.LayerNormalization(x.to(dtype), scale, *shift, axis=-len(shape), epsilon=float(eps)).to(x.dtype)
+    parameters = [scale] if bias is None else [scale, bias]
+    return _kernel(g, "LayerNormalization", x.to(dtype), shape, parameters, eps).to(x.dtype)
+
+
+def _kernel(g: Builder, op: str, x: Tensor, shape: Sequence[Dim], parameters: list[Tensor], eps: float) -> Tensor:
+    """ONNX Runtime takes no rows, but not rows without elements. So those become no rows of one element."""
+    width = g.count(x, _trailing(x, shape))
+    if known(width > 0) or known(math.prod(shape) > 0):
+        return getattr(g.op, op)(x, *parameters, axis=-len(shape), epsilon=float(eps))
+    filled = g.sizes.max(width, 1)
+    rows = g.reshape(x, [x.numel // filled, filled])
+    parameters = [g.pad(g.flatten(p), {0: (0, filled - width)}) for p in parameters]
+    return g.reshape(getattr(g.op, op)(rows, *parameters, axis=-1, epsilon=float(eps)), x.shape)
 
 
 @lowers(aten.native_layer_norm.default)
@@ -57,7 +69,7 @@ def rms_norm(g: Builder, x: Tensor, shape: Sequence[Dim], weight: Tensor | None,
     if g.runs("RMSNormalization", wide.dtype) and fits_kernel(x, eps):
         source = x if parameter_dtype(x, weight) == x.dtype else wide
         scale = or_filled(g, weight, x.shape[-len(shape) :], 1, source.dtype)
-        return g.op.RMSNormalization(source, scale, axis=-len(shape), epsilon=float(eps)).to(x.dtype)
+        return _kernel(g, "RMSNormalization", source, shape, [scale], eps).to(x.dtype)
     # In this order of operations, ONNX Runtime fuses it into one node.
     mean_square = g.reduce("ReduceMean", wide * wide if x.is_complex else wide**2, _trailing(x, shape), keepdim=True)
     return affine(wide / g.sqrt(mean_square + eps), weight, None).to(x.dtype)
