@@ -1,0 +1,1 @@
+"""Fake quantization: float tensors rounded to the grid of an integer dtype, as quantization-aware training does."""
