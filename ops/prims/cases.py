@@ -127,10 +127,12 @@ _OWN = [
 
 
 def _of_twin(name: str, twin: str) -> OpCase:
-    case = borrowed(name, twin.partition(".")[0].replace("special_", "special."))
+    case = borrowed(name, twin.removeprefix("aten::").partition(".")[0].replace("special_", "special."))
     return mistyped_by_export(case, _EXACT) if name in _REAL_VALUED else case
 
 
+_TWINS = {prim.removeprefix("prims::"): twin for prim, twin in ATEN_TWINS.items()}
+
 CASES = _OWN + [
-    _of_twin(name, twin) for name, twin in ATEN_TWINS.items() if all(case.name != f"prims.{name}" for case in _OWN)
+    _of_twin(name, twin) for name, twin in _TWINS.items() if all(case.name != f"prims.{name}" for case in _OWN)
 ]

@@ -91,7 +91,15 @@ def _derivative(g: Builder, y: Tensor, spacing: Tensor | Scalar, dim: int, edge_
     return g.cat([edge(0, 1), interior, edge(-1, -2)], dim).to(dtype)
 
 
-@lowers(*(getattr(aten.gradient, name) for name in aten.gradient.overloads()))
+@lowers(
+    aten.gradient.array,
+    aten.gradient.scalararray,
+    aten.gradient.scalarint,
+    aten.gradient.scalarrayarray,
+    aten.gradient.scalarrayint,
+    aten.gradient.tensorarray,
+    aten.gradient.tensorarrayint,
+)
 def gradient(
     g: Builder,
     y: Tensor,

@@ -29,9 +29,8 @@ def moments(
     return variance, g.reshape(mean, variance.shape)
 
 
-def _spread(name: str, *, root: bool, with_mean: bool) -> Callable[..., Any]:
-    """Registers the three overloads of `name`, which differ only in how they spell the correction."""
-    packet = getattr(aten, name)
+def _spread(packet: Any, *, root: bool, with_mean: bool) -> Callable[..., Any]:
+    """Registers the three overloads of `packet`, which differ only in how they spell the correction."""
 
     @lowers(packet.correction)
     def corrected(
@@ -53,10 +52,10 @@ def _spread(name: str, *, root: bool, with_mean: bool) -> Callable[..., Any]:
     return corrected
 
 
-var = _spread("var", root=False, with_mean=False)
-std = _spread("std", root=True, with_mean=False)
-var_mean = _spread("var_mean", root=False, with_mean=True)
-std_mean = _spread("std_mean", root=True, with_mean=True)
+var = _spread(aten.var, root=False, with_mean=False)
+std = _spread(aten.std, root=True, with_mean=False)
+var_mean = _spread(aten.var_mean, root=False, with_mean=True)
+std_mean = _spread(aten.std_mean, root=True, with_mean=True)
 
 
 def _covariance(g: Builder, x: Tensor, correction: int, repeats: Tensor | None, weights: Tensor | None) -> Tensor:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -21,9 +22,7 @@ Polynomial = Callable[[Builder, Tensor, Tensor, torch.dtype], Tensor]
 _HIGHEST_HERMITE_DEGREE = {torch.float32: 128, torch.float64: 512}
 
 
-def _lowering(name: str, polynomial: Polynomial, *, shifted: bool = False) -> Callable[..., Tensor]:
-    op = getattr(aten, f"special_{name}")
-
+def _lowering(op: Any, polynomial: Polynomial, *, shifted: bool = False) -> Callable[..., Tensor]:
     @lowers(op.default, op.x_scalar, op.n_scalar, promotion=INT_TO_FLOAT)
     def of_degree(g: Builder, x: Tensor, n: Tensor) -> Tensor:
         valid = (n > -1) & (n < 2.0**63)
@@ -100,13 +99,25 @@ def _legendre(g: Builder, x: Tensor, n: Tensor, dtype: torch.dtype) -> Tensor:
     return _recurrence(g, n, x, lambda k, p, q: ((2 * k + 1) * x * p - k * q) / (k + 1), dtype)
 
 
-_CHEBYSHEV = {"t": _chebyshev(1, 0), "u": _chebyshev(2, 0), "v": _chebyshev(2, -1), "w": _chebyshev(2, 1)}
-_POLYNOMIALS = {
-    **{f"{shift}chebyshev_polynomial_{kind}": p for kind, p in _CHEBYSHEV.items() for shift in ("", "shifted_")},
-    "hermite_polynomial_h": _hermite(2),
-    "hermite_polynomial_he": _hermite(1),
-    "laguerre_polynomial_l": _laguerre,
-    "legendre_polynomial_p": _legendre,
+_T, _U, _V, _W = _chebyshev(1, 0), _chebyshev(2, 0), _chebyshev(2, -1), _chebyshev(2, 1)
+_PLAIN = {
+    aten.special_chebyshev_polynomial_t: _T,
+    aten.special_chebyshev_polynomial_u: _U,
+    aten.special_chebyshev_polynomial_v: _V,
+    aten.special_chebyshev_polynomial_w: _W,
+    aten.special_hermite_polynomial_h: _hermite(2),
+    aten.special_hermite_polynomial_he: _hermite(1),
+    aten.special_laguerre_polynomial_l: _laguerre,
+    aten.special_legendre_polynomial_p: _legendre,
+}
+_SHIFTED = {
+    aten.special_shifted_chebyshev_polynomial_t: _T,
+    aten.special_shifted_chebyshev_polynomial_u: _U,
+    aten.special_shifted_chebyshev_polynomial_v: _V,
+    aten.special_shifted_chebyshev_polynomial_w: _W,
 }
 # By their names in `torch.special`.
-LOWERINGS = {name: _lowering(name, p, shifted=name.startswith("shifted_")) for name, p in _POLYNOMIALS.items()}
+LOWERINGS = {
+    op.__name__.removeprefix("special_"): _lowering(op, polynomial, shifted=op in _SHIFTED)
+    for op, polynomial in (_PLAIN | _SHIFTED).items()
+}

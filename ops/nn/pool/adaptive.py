@@ -47,10 +47,12 @@ def _adaptive_max_pool(rank: int) -> Callable[..., tuple[Tensor, Tensor]]:
     return adaptive_max_pool
 
 
-for _rank in (1, 2, 3):
-    _private = [f"aten::_adaptive_avg_pool{_rank}d"] * (_rank > 1)
-    lowers(f"aten::adaptive_avg_pool{_rank}d", *_private, promotion=PROMOTE)(_adaptive_avg_pool(_rank))
-    lowers(f"aten::adaptive_max_pool{_rank}d")(_adaptive_max_pool(_rank))
+lowers(aten.adaptive_avg_pool1d.default, promotion=PROMOTE)(_adaptive_avg_pool(1))
+lowers(aten.adaptive_avg_pool2d.default, aten._adaptive_avg_pool2d.default, promotion=PROMOTE)(_adaptive_avg_pool(2))
+lowers(aten.adaptive_avg_pool3d.default, aten._adaptive_avg_pool3d.default, promotion=PROMOTE)(_adaptive_avg_pool(3))
+lowers(aten.adaptive_max_pool1d.default)(_adaptive_max_pool(1))
+lowers(aten.adaptive_max_pool2d.default)(_adaptive_max_pool(2))
+lowers(aten.adaptive_max_pool3d.default)(_adaptive_max_pool(3))
 
 
 def _global_average(g: Builder, x: Tensor, rank: int) -> Tensor:

@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 
-from atenforge.ops import PROMOTE, Builder, Dim, Tensor, lowers
+from atenforge.ops import PROMOTE, Builder, Dim, Tensor, aten, lowers
 from atenforge.ops.nn.conv.windows import Window, volume
 from atenforge.ops.nn.pool.kernels import clipped, has_kernel, pool, pooling_windows
 from atenforge.ops.nn.pool.spans import along, window_sums
@@ -40,8 +40,9 @@ def _avg_pool(rank: int) -> Callable[..., Tensor]:
     return avg_pool
 
 
-for _rank in (1, 2, 3):
-    lowers(f"aten::avg_pool{_rank}d", promotion=PROMOTE)(_avg_pool(_rank))
+lowers(aten.avg_pool1d.default, promotion=PROMOTE)(_avg_pool(1))
+lowers(aten.avg_pool2d.default, promotion=PROMOTE)(_avg_pool(2))
+lowers(aten.avg_pool3d.default, promotion=PROMOTE)(_avg_pool(3))
 
 
 def _divisors(g: Builder, windows: Sequence[Window], sizes: Sequence[Dim], include_pad: bool) -> Tensor:

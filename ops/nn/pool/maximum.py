@@ -35,9 +35,12 @@ def _max_pool(rank: int, *, with_indices: bool) -> Callable[..., Any]:
     return max_pool
 
 
-for _rank in (1, 2, 3):
-    lowers(f"aten::max_pool{_rank}d")(_max_pool(_rank, with_indices=False))
-    lowers(f"aten::max_pool{_rank}d_with_indices")(_max_pool(_rank, with_indices=True))
+lowers(aten.max_pool1d.default)(_max_pool(1, with_indices=False))
+lowers(aten.max_pool2d.default)(_max_pool(2, with_indices=False))
+lowers(aten.max_pool3d.default)(_max_pool(3, with_indices=False))
+lowers(aten.max_pool1d_with_indices.default)(_max_pool(1, with_indices=True))
+lowers(aten.max_pool2d_with_indices.default)(_max_pool(2, with_indices=True))
+lowers(aten.max_pool3d_with_indices.default)(_max_pool(3, with_indices=True))
 
 
 def _suits_kernel(window: Window, size: Dim) -> bool:

@@ -19,8 +19,9 @@ def _call(name: str, overload: str, *args: Any) -> Any:
     return getattr(getattr(aten, name), overload)(*args)
 
 
-def _overload_case(name: str, overload: str) -> OpCase:
-    rank, filtered = int(name.removesuffix("_aa")[-2]), name in interpolate.FILTERED
+def _overload_case(full_name: str, overload: str) -> OpCase:
+    name = full_name.removeprefix("aten::")
+    rank, filtered = int(name.removesuffix("_aa")[-2]), full_name in interpolate.FILTERED
     calls = samples.sizes_or_scales if overload == "vec" else samples.sizes_with_scales
     return OpCase(
         f"{name}.{overload}",

@@ -12,19 +12,23 @@ from atenforge.ops.nn.upsample.areas import inter_area
 from atenforge.ops.nn.upsample.axes import Axis, scaled_size
 from atenforge.ops.nn.upsample.nearest import nearest
 
+# Whether each takes the pixel whose centre is nearest.
 NEAREST = {
-    f"{name}{rank}d": exact
-    for name, exact in (("upsample_nearest", False), ("_upsample_nearest_exact", True))
-    for rank in (1, 2, 3)
+    "aten::upsample_nearest1d": False,
+    "aten::upsample_nearest2d": False,
+    "aten::upsample_nearest3d": False,
+    "aten::_upsample_nearest_exact1d": True,
+    "aten::_upsample_nearest_exact2d": True,
+    "aten::_upsample_nearest_exact3d": True,
 }
 FILTERED = {
-    "upsample_linear1d": filters.LINEAR,
-    "upsample_bilinear2d": filters.LINEAR,
-    "upsample_trilinear3d": filters.LINEAR,
-    "upsample_bicubic2d": filters.CUBIC,
-    "_upsample_bilinear2d_aa": filters.ANTIALIASED_LINEAR,
-    "_upsample_bicubic2d_aa": filters.ANTIALIASED_CUBIC,
-    "_upsample_lanczos2d_aa": filters.ANTIALIASED_LANCZOS,
+    "aten::upsample_linear1d": filters.LINEAR,
+    "aten::upsample_bilinear2d": filters.LINEAR,
+    "aten::upsample_trilinear3d": filters.LINEAR,
+    "aten::upsample_bicubic2d": filters.CUBIC,
+    "aten::_upsample_bilinear2d_aa": filters.ANTIALIASED_LINEAR,
+    "aten::_upsample_bicubic2d_aa": filters.ANTIALIASED_CUBIC,
+    "aten::_upsample_lanczos2d_aa": filters.ANTIALIASED_LANCZOS,
 }
 
 
@@ -58,7 +62,7 @@ def _axes(
 
 def _register(name: str, function: Callable[..., Tensor], **options: Any) -> None:
     lowering = functools.update_wrapper(functools.partial(function, **options), function)
-    lowers(f"aten::{name}", f"aten::{name}.vec")(lowering)
+    lowers(name, name + ".vec")(lowering)
 
 
 for _name, _exact in NEAREST.items():
