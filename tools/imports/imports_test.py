@@ -26,6 +26,22 @@ def test_every_import_is_declared():
         pytest.fail("\n".join(faults), pytrace=False)
 
 
+def test_a_family_depends_on_no_more_than_it_needs():
+    deps = {library.label: library.deps for library in LIBRARIES}
+    pending, reached = ["//ops:cases"], set()
+    while pending:
+        reached.add(label := pending.pop())
+        pending += set(deps[label]) - reached
+    unneeded = {
+        "//conformance/reports:reports",
+        "//converters/diagnose:diagnose",
+        "//converters/frontends/torchscript:torchscript",
+        "//converters:converters",
+    }
+    assert unneeded <= deps.keys()
+    assert not unneeded & reached
+
+
 @pytest.mark.parametrize(
     ("text", "is_circle"),
     [
