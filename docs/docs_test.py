@@ -9,7 +9,7 @@ import pytest
 from atenforge.cli.main import build_parser
 
 DOCS = Path(__file__).absolute().parent
-PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [DOCS.parent / "README.md", DOCS.parent / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
 
 
 def blocks(page, language):
@@ -35,6 +35,8 @@ def test_commands_parse():
 def test_links_lead_somewhere():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\((?!https:)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
-            text = (page.parent / target if target else page).read_text(encoding="utf-8")
+            path = page.parent / target if target else page
+            assert path.is_file(), f"{page.name}: {target}"
+            text = path.read_text(encoding="utf-8") if anchor else ""
             headings = [heading.lower().replace(" ", "-") for heading in re.findall(r"^#+ (.*)", text, re.MULTILINE)]
             assert not anchor or anchor in headings, f"{page.name}: {target}#{anchor}"
