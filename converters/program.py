@@ -12,8 +12,8 @@ import onnx_ir as ir
 import torch
 
 from atenforge.converters.engine.checks import failed_check
-from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.errors import CheckFailedError, ExportError
+from atenforge.converters.frontends import structures
 from atenforge.converters.output import saving
 from atenforge.converters.output.loaded_model import LoadedModel
 
@@ -51,7 +51,7 @@ class Program:
     def _inputs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         if kwargs.keys() != set(self._keywords):
             raise ExportError(f"the model was exported with the keywords {list(self._keywords)}, not {list(kwargs)}")
-        leaves = pytree.tree_leaves((args, [kwargs[name] for name in self._keywords]))
+        leaves = structures.leaves((args, [kwargs[name] for name in self._keywords]))
         if len(leaves) == len(self._fed):
             return [leaf for leaf, fed in zip(leaves, self._fed, strict=True) if fed]
         return [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]

@@ -12,18 +12,16 @@ import torch
 from atenforge.converters import profiles
 from atenforge.converters.engine.boundary import Naming
 from atenforge.converters.engine.size_probes import SizeProbe
-from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.errors import ExportError
-from atenforge.converters.frontends import shape_requests
+from atenforge.converters.frontends import shape_requests, structures
 from atenforge.converters.frontends.source import Source, resized, tensor_inputs, with_tensors
 from atenforge.converters.output.assembly import assemble
 from atenforge.converters.profiles import Profile
 from atenforge.converters.program import Program
-from atenforge.ops import Builder
 from atenforge.ops.core.targets import Target
 from atenforge.ops.runtimes.choice import parse_target
 
-# torch's tracing patches global state, so one thread at a time captures, converts or runs a model.
+# A capture patches global state, so one thread at a time captures, converts or runs a model.
 TORCH_LOCK = threading.RLock()
 
 
@@ -41,6 +39,7 @@ class Request:
     naming: Naming
     dynamic_shapes: Any
     ranges: Mapping[str, Mapping[str, Sequence[int]]]  # A profile's, by input.
+    output_axes: Mapping[str, Mapping[int, str] | Sequence[int]]
 
     @staticmethod
     def of(
@@ -64,25 +63,28 @@ class Request:
         examples = shape_requests.example_shapes(source, naming) if profile or dynamic_axes else {}
         ranges = profile.ranges(examples) if profile else {}
         naming = dataclasses.replace(naming, axes=shape_requests.dynamic_axes(examples, dynamic_axes, ranges, naming))
-        return Request(source, target, naming, dynamic_shapes, ranges)
+        output_axes = {name: axes for name, axes in (dynamic_axes or {}).items() if name in naming.outputs}
+        return Request(source, target, naming, dynamic_shapes, ranges, output_axes)
 
     def convert(self) -> tuple[Program, SizeProbe]:
-        g, source, naming = Builder(self.target), self.source, self.naming
-        converted = source.convert(g, naming, self.dynamic_shapes)
-        outputs, probe = converted.outputs, SizeProbe(g, converted.checks)
-        if len(naming.inputs) > len(g.main.inputs):
-            raise ExportError(f"got {len(naming.inputs)} input names, but the model has {len(g.main.inputs)} inputs")
+        source, naming = self.source, self.naming
+        converted = source.convert(self.target, naming, self.dynamic_shapes)
+        g, outputs = converted.g, converted.outputs
+        probe, input_count = SizeProbe(g, converted.checks), len(g.main.inputs) - converted.weight_inputs
+        if len(naming.inputs) > input_count:
+            raise ExportError(f"got {len(naming.inputs)} input names, but the model has {input_count} inputs")
         shape_requests.require_dynamic(g, naming)
-        model = assemble(g, outputs, naming.outputs)
+        model = assemble(g, outputs, naming.outputs, converted.output_names)
+        shape_requests.name_output_axes(model, self.output_axes)
         if self.ranges:
             if len(self.ranges) == len(g.main.inputs):
                 probe.require_range(*map(self._profile_shapes, profiles.POINTS))
             model.metadata_props[profiles.METADATA_KEY] = profiles.metadata(self.ranges)
-        leaves = pytree.tree_leaves((source.args, source.kwargs))
+        leaves = structures.leaves((source.args, source.kwargs))
         fed = [isinstance(leaf, torch.Tensor) for leaf in leaves]
-        if sum(fed) < len(g.main.inputs):
+        if sum(fed) < input_count:
             fed = [isinstance(leaf, torch.Tensor) or type(leaf) is int for leaf in leaves]
-        return Program(model, [x.is_complex for x in outputs], list(source.kwargs), fed), probe
+        return Program(model, [x.is_complex for x in outputs], list(source.kwargs), converted.fed or fed), probe
 
     def examples(self, program: Program) -> Iterator[Example]:
         """The user's inputs, and those inputs at a profile's three shapes."""

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.errors import ExportError, VerificationError, first_line
+from atenforge.converters.frontends import structures
 from atenforge.converters.output.loaded_model import at_boundary
 from atenforge.converters.program import Program
 from atenforge.converters.request import Example
@@ -50,10 +50,10 @@ def is_random(program: Program) -> bool:
 
 def run_reference(reference: Callable[..., Any], example: Example) -> list[torch.Tensor]:
     """PyTorch's flattened results, leaving the inputs, the model and the random generator as they were."""
-    args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, (example.args, example.kwargs))
+    args, kwargs = structures.map_tensors(torch.clone, (example.args, example.kwargs))
     with torch.no_grad(), torch.random.fork_rng(devices=[]), _buffers_restored(reference):
         try:
-            leaves = pytree.tree_leaves(reference(*args, **kwargs))
+            leaves = structures.leaves(reference(*args, **kwargs))
         except Exception as error:
             raise ReferenceRunError(f"PyTorch can't run the model at {example.label}: {first_line(error)}") from error
         return [at_boundary(leaf).clone() for leaf in leaves if leaf is not None]

@@ -48,8 +48,12 @@ class Naming:
 class Converted:
     """What a front end gives."""
 
+    g: Builder
     outputs: list[Tensor]
     checks: Sequence[Check]  # Those that every run makes.
+    output_names: Sequence[str] = ()  # Better defaults than numbers, if there are any.
+    fed: Sequence[bool] = ()  # Which of the flattened arguments are inputs, if that is more than the tensors.
+    weight_inputs: int = 0  # How many of the last inputs are weights that hold no data.
 
 
 def finish(interpreter: Interpreter, results: Iterable[Any]) -> list[Tensor]:

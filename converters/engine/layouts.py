@@ -24,6 +24,7 @@ _OPERATIONS: dict[str, Callable[[int, int], int]] = {
     "%": lambda a, b: a % (b or 1),
     "min": min,
     "max": max,
+    "broadcast": max,
 }
 
 

@@ -7,12 +7,16 @@ and writing it rewrites the root. A model that writes through no view pays nothi
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from atenforge.ops import Tensor, UnsupportedError
+
+# Tells which of two cells, or of a cell and a branch, came first.
+CLOCK = itertools.count()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +43,11 @@ class Cell:
     is_viewed: bool = False
     # A real or fake tensor with the strides that this one has in PyTorch, if the front end knows them.
     example: torch.Tensor | None = None
+    # For a front end that runs the model: what the tensor holds for the example inputs, if they lead here.
+    actual: torch.Tensor | None = None
+    # While `value` is this one, no input has a part in it, and `actual` holds it for every run.
+    fixed_value: Tensor | None = None
+    born: int = dataclasses.field(default_factory=lambda: next(CLOCK))
 
     def ancestry(self) -> list[Cell]:
         """From the root down to this cell."""

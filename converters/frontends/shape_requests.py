@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+import onnx_ir as ir
+
 from atenforge.converters.engine.boundary import Naming
 from atenforge.converters.errors import ExportError
 from atenforge.converters.frontends.source import Source, tensor_inputs
@@ -49,3 +51,21 @@ def require_dynamic(g: Builder, naming: Naming) -> None:
                 raise ExportError(
                     f"axis {axis} of {tensor.name} can't vary: the program fixes it at {tensor.shape[axis]}"
                 )
+
+
+def name_output_axes(model: ir.Model, requested: Mapping[str, Mapping[int, str] | Sequence[int]]) -> None:
+    """A runtime takes two axes of one name for one size, so a name that is in use is not given again."""
+    boundary = (*model.graph.inputs, *model.graph.outputs)
+    taken = {str(size) for value in boundary for size in value.shape or ()}
+    of_inputs = {str(size) for value in model.graph.inputs for size in value.shape or ()}
+    renamed: dict[str, str] = {}
+    for output in model.graph.outputs:
+        axes, shape = requested.get(output.name or ""), list(output.shape or ())
+        for axis, name in axes.items() if isinstance(axes, Mapping) else ():
+            if not -len(shape) <= axis < len(shape) or isinstance(shape[axis], int) or str(shape[axis]) in of_inputs:
+                continue
+            if name not in taken:
+                renamed.setdefault(str(shape[axis]), name)
+                taken.add(name)
+    for output in model.graph.outputs if renamed else ():
+        output.shape = ir.Shape([renamed.get(str(size), size) for size in output.shape or ()])

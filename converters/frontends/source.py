@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import torch
 
 from atenforge.converters.engine.boundary import Converted, Naming
-from atenforge.converters.engine.torch_internals import pytree
-from atenforge.ops import Builder
+from atenforge.converters.frontends import structures
+from atenforge.ops.core.targets import Target
 
 
 class Source(Protocol):
@@ -24,12 +24,12 @@ class Source(Protocol):
     def reference(self) -> Callable[..., Any]:
         """The model as PyTorch runs it."""
 
-    def convert(self, g: Builder, naming: Naming, dynamic_shapes: Any) -> Converted:
+    def convert(self, target: Target, naming: Naming, dynamic_shapes: Any) -> Converted:
         """Builds the graph. `dynamic_shapes` is the user's; without it, the axes in `naming` are the dynamic ones."""
 
 
 def tensor_inputs(source: Source) -> list[torch.Tensor]:
-    return [leaf for leaf in pytree.tree_leaves((source.args, source.kwargs)) if isinstance(leaf, torch.Tensor)]
+    return [leaf for leaf in structures.leaves((source.args, source.kwargs)) if isinstance(leaf, torch.Tensor)]
 
 
 def resized(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
@@ -46,5 +46,5 @@ def resized(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
 def with_tensors(source: Source, tensors: Sequence[torch.Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The example arguments, with other tensors in them."""
     remaining = iter(tensors)
-    args, kwargs = pytree.tree_map_only(torch.Tensor, lambda _: next(remaining), (source.args, source.kwargs))
+    args, kwargs = structures.map_tensors(lambda _: next(remaining), (source.args, source.kwargs))
     return args, kwargs

@@ -17,6 +17,7 @@ from atenforge.converters.errors import ExportError
 from atenforge.ops import Builder, Dim, Like, Sym, Tensor
 from atenforge.ops.core.dtypes import ONNX_TYPES
 from atenforge.ops.core.liveness import live_nodes, live_values
+from atenforge.ops.core.size_names import size_name
 from atenforge.ops.core.tensor import Graph, Node, Origin
 
 # Nodes have metadata from this IR version on.
@@ -24,9 +25,11 @@ _MIN_IR_VERSION = 10
 ORIGIN_KEYS = ("atenforge.op", "atenforge.module", "atenforge.source")
 
 
-def assemble(g: Builder, outputs: Sequence[Tensor], output_names: Sequence[str] = ()) -> ir.Model:
+def assemble(
+    g: Builder, outputs: Sequence[Tensor], output_names: Sequence[str] = (), default_names: Sequence[str] = ()
+) -> ir.Model:
     """The model shares its weights' memory until the file is written."""
-    proto, weights = _Assembler(g, outputs, output_names).model()
+    proto, weights = _Assembler(g, outputs, output_names, default_names).model()
     model = ir.serde.deserialize_model(proto)
     for name, weight in weights.items():
         model.graph.initializers[name].const_value = TorchTensor(weight, name)
@@ -35,7 +38,7 @@ def assemble(g: Builder, outputs: Sequence[Tensor], output_names: Sequence[str] 
 
 def serialize(g: Builder, outputs: Sequence[Tensor]) -> bytes:
     """What `assemble` would save, in a fraction of the time, for a model whose weights are small."""
-    proto, weights = _Assembler(g, outputs, ()).model()
+    proto, weights = _Assembler(g, outputs, (), ()).model()
     for initializer in proto.graph.initializer:
         weight = weights[initializer.name].contiguous()
         initializer.raw_data = ctypes.string_at(weight.data_ptr(), weight.nbytes)
@@ -49,7 +52,9 @@ def _run_passes(g: Builder, live: set[Tensor]) -> dict[Node, Node]:
 
 
 class _Assembler:
-    def __init__(self, g: Builder, outputs: Sequence[Tensor], output_names: Sequence[str]) -> None:
+    def __init__(
+        self, g: Builder, outputs: Sequence[Tensor], output_names: Sequence[str], default_names: Sequence[str]
+    ) -> None:
         if len(output_names) > len(outputs):
             raise ExportError(f"got {len(output_names)} output names, but the model has {len(outputs)} outputs")
         if not outputs:
@@ -64,7 +69,8 @@ class _Assembler:
         self._dim_names: dict[Sym, str] = {}
         self._types: dict[tuple[object, ...], onnx.TypeProto] = {}
         self._taken = {*output_names, *(x.name for x in g.main.inputs)}
-        defaults = ["output"] if len(outputs) == 1 else [f"output_{i}" for i in range(len(outputs))]
+        numbered = ["output"] if len(outputs) == 1 else [f"output_{i}" for i in range(len(outputs))]
+        defaults = default_names or numbered
         self._output_names = [*output_names, *map(self._unique, defaults[len(output_names) :])]
 
     def model(self) -> tuple[onnx.ModelProto, dict[str, torch.Tensor]]:
@@ -155,8 +161,7 @@ class _Assembler:
         if isinstance(size, int):
             return size
         if size not in self._dim_names:
-            atom = size.atom
-            name = atom.label if atom and atom.kind == "input" else f"size_{len(self._dim_names)}"
+            name = size_name(size) or f"size_{len(self._dim_names)}"
             while name in self._g.sizes.named and self._g.sizes.named[name] is not size:
                 name += "_"
             self._dim_names[size] = name

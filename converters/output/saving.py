@@ -130,7 +130,12 @@ def _referring_to(
     try:
         for (value, tensor), offset in zip(weights.items(), offsets, strict=True):
             value.const_value = ir.ExternalTensor(
-                location, offset, tensor.nbytes, tensor.dtype, shape=ir.Shape(tensor.shape.numpy()), name=value.name or ""
+                location,
+                offset,
+                tensor.nbytes,
+                tensor.dtype,
+                shape=ir.Shape(tensor.shape.numpy()),
+                name=value.name or "",
             )
         return ir.to_proto(model)
     finally:

@@ -95,15 +95,7 @@ class Movement(Values):
         return self.op.Expand(x, growth, out=Like(x.dtype, shape))
 
     def broadcast_shape(self, *shapes: Sequence[Dim]) -> list[Dim]:
-        result = broadcast_shapes(*shapes)
-        resolved: list[Dim] = []
-        for position, size in enumerate(result, -len(result)):
-            if size is None:
-                size, *others = (shape[position] for shape in shapes if len(shape) >= -position)
-                for other in others:
-                    size = size if same(other, 1) or same(other, size) else self.pick(size == 1, other, size)
-            resolved.append(size)
-        return resolved
+        return broadcast_shapes(*shapes)
 
     def broadcast(self, *tensors: Tensor) -> list[Tensor]:
         shape = self.broadcast_shape(*(x.shape for x in tensors))

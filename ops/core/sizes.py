@@ -8,10 +8,11 @@ but its Min, Max and floor take milliseconds each.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from atenforge.ops.core.errors import NeedsFixedSizeError, UnsupportedError
 
@@ -27,12 +28,18 @@ Terms: TypeAlias = dict[tuple[int, ...], int]
 # What some atoms are in one run.
 Assignment: TypeAlias = "Mapping[Atom, int]"
 
-DERIVATIONS: dict[str, Callable[[int, int], int]] = {"//": operator.floordiv, "%": operator.mod, "min": min, "max": max}
+DERIVATIONS: dict[str, Callable[[int, int], int]] = {
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "min": min,
+    "max": max,
+    "broadcast": lambda a, b: b if a == 1 else a,
+}
 
 
 @dataclasses.dataclass(eq=False)
 class Atom:
-    kind: str  # "input" or "dim": (tensor, axis). "value": (tensor,). "//", "%", "min" or "max": (a, b).
+    kind: str  # "input" or "dim": (tensor, axis). "value": (tensor,). One of DERIVATIONS: (a, b).
     operands: tuple[Any, ...]
     low: float
     high: float
@@ -251,6 +258,20 @@ class Sizes:
             return a if low >= 0 else b
         return self._derive("max", a, b, *map(max, bounds(a), bounds(b)))
 
+    def broadcast(self, a: Sym, b: Sym) -> Sym:
+        """The size that two sizes broadcast to. It holds wherever they do broadcast."""
+        members = _broadcast_members(a) | _broadcast_members(b)
+        # Where n exceeds c, min(n, c) is c, which broadcasts with n only if it is 1.
+        members -= {size for size in members if _is_capped_member(size, members)}
+        for size in (a, b):
+            if members <= _broadcast_members(size):
+                return size
+        key = ("broadcast", frozenset(map(id, members)))
+        if key not in self._derived:
+            low, high = max(min(a.low, b.low), 0), max(a.high, b.high)
+            self._derived[key] = self.new(Atom("broadcast", (a, b), low, high))
+        return cast(Sym, self._derived[key])
+
     def _divide(self, a: Dim, b: Dim) -> tuple[Dim, Dim]:
         """`a` as `quotient * b + rest`, where the quotient takes every term that `b` divides."""
         if same(b, 0):
@@ -274,6 +295,20 @@ class Sizes:
             if kind in ("min", "max") and isinstance(difference := a - b, Sym):
                 self.thresholds.add(difference)
         return self._derived[key]
+
+
+def _broadcast_members(size: Sym) -> set[Sym]:
+    atom = size.atom
+    if atom is None or atom.kind != "broadcast":
+        return {size}
+    return {member for operand in atom.operands for member in _broadcast_members(operand)}
+
+
+def _is_capped_member(size: Sym, members: set[Sym]) -> bool:
+    if size.atom is None or size.atom.kind != "min":
+        return False
+    a, b = size.atom.operands
+    return any(n in members and isinstance(cap, int) and cap > 1 for n, cap in ((a, b), (b, a)))
 
 
 def _terms(size: Dim) -> Terms:
@@ -313,9 +348,8 @@ def axes(dims: int | Iterable[int] | None, rank: int) -> list[int]:
     return sorted({axis(dim, rank) for dim in ([dims] if isinstance(dims, int) else dims)})
 
 
-def broadcast_shapes(*shapes: Sequence[Dim]) -> list[Dim | None]:
-    """The common shape, with None where only the run can tell."""
-    result: list[Dim | None] = []
+def broadcast_shapes(*shapes: Sequence[Dim]) -> list[Dim]:
+    result: list[Dim] = []
     for position in range(-max(map(len, shapes)), 0):
         sizes = [shape[position] for shape in shapes if len(shape) >= -position and not same(shape[position], 1)]
         fixed = {size for size in sizes if isinstance(size, int)}
@@ -324,5 +358,6 @@ def broadcast_shapes(*shapes: Sequence[Dim]) -> list[Dim | None]:
         if fixed or not sizes:
             result.append(fixed.pop() if fixed else 1)
         else:
-            result.append(sizes[0] if all(size is sizes[0] for size in sizes) else None)
+            symbolic = cast("list[Sym]", sizes)
+            result.append(functools.reduce(lambda a, b: a if a is b else a.sizes.broadcast(a, b), symbolic))
     return result

@@ -144,6 +144,8 @@ class Values(Emitter):
         if atom.kind == "value":
             return self._g.reshape(atom.operands[0].to(torch.int64), [1])
         a, b = map(self._materialize, atom.operands)
+        if atom.kind == "broadcast":
+            return self._g.where(a == 1, b, a)
         if atom.kind == "//":
             return self.op.Div(a, b) if atom.low >= 0 else a // b
         return self.emit({"%": "Mod", "min": "Min", "max": "Max"}[atom.kind], [a, b])[0]

@@ -11,14 +11,21 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import torch
+
 from atenforge.converters.engine.control.flow import Flow
-from atenforge.converters.engine.control.forms import Held, Joiner, flatten
+from atenforge.converters.engine.control.forms import Form, Held, Joiner, ScalarForm, flatten
 from atenforge.converters.engine.control.memory import Checkpoint, Places, contents, fill
 from atenforge.converters.engine.control.values import Abandoned, Raised, is_unknown, negation
 from atenforge.ops import Number, Tensor
+from atenforge.ops.core.inference import op_set
 from atenforge.ops.core.tensor import Graph
 
 Side = Callable[[], list[Any]]
+
+_HARMLESS = op_set(
+    "Add And Cast Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Neg Not Or Reshape Shape Sub Where"
+)
 
 
 @dataclasses.dataclass
@@ -29,24 +36,34 @@ class _Path:
     results: list[Any]
     start: Checkpoint
     end: Checkpoint
+    taken: bool = False  # By the example inputs.
 
     def resume(self) -> None:
         self.start.restore()
         self.end.restore()
 
 
-def branch(flow: Flow, condition: bool | Number, then: Side, otherwise: Side, reachable: Iterable[Any]) -> list[Any]:
-    """The results of the side that a run takes. `reachable` has the values from outside that either side may change."""
+def branch(
+    flow: Flow,
+    condition: bool | Number,
+    then: Side,
+    otherwise: Side,
+    reachable: Iterable[Any],
+    example: bool | None = None,
+) -> list[Any]:
+    """The results of the side that a run takes. `reachable` has the values from outside that either side may change,
+    and `example` is what the condition is for the example inputs."""
     if isinstance(condition, bool):
         return then() if condition else otherwise()
     joiner = Joiner(flow.g, flow.memory, flow.layouts)
     with flow.memory.checkpoint([flow.checks.passed, *reachable]) as start:
         first, second = (_explore(flow, side, start) for side in (then, otherwise))
-    if isinstance(first, Raised):
-        return _only(flow, second, negation(condition), first)
-    if isinstance(second, Raised):
-        return _only(flow, first, condition, second)
-    return _join(flow, joiner, condition, [first, second])
+        if isinstance(first, Raised):
+            return _only(flow, second, negation(condition), first)
+        if isinstance(second, Raised):
+            return _only(flow, first, condition, second)
+        first.taken, second.taken = example is True, example is False
+        return _join(flow, joiner, condition, [first, second])
 
 
 def _explore(flow: Flow, side: Side, start: Checkpoint) -> _Path | Raised:
@@ -84,21 +101,60 @@ def _join(flow: Flow, joiner: Joiner, condition: Number, paths: list[_Path]) -> 
         path.resume()
         values = [*path.results, *map(contents, changed.values())]
         with flow.draft(path.nodes):
-            held.append([*map(joiner.hold, values)])
+            held.append([joiner.hold(value, taken=path.taken) for value in values])
         path.start.restore()
         if is_unknown(values):
             raise Abandoned
     with flow.draft():  # Comparing lists packs their items, which each branch then does for itself.
         forms = [joiner.common(samples) for samples in zip(*held, strict=True)]
 
+    if all(_is_cheap(path.nodes) for path in paths) and all(type(form) in (Form, ScalarForm) for form in forms):
+        for path in paths:
+            flow.g.graph.nodes += path.nodes.nodes
+        merged = [_chosen(flow, condition, form, *pair) for form, *pair in zip(forms, *held, strict=True)]
+    else:
+        merged = _through_if(flow, joiner, condition, paths, forms, held)
+    count = len(paths[0].results)
+    for place, value in zip(changed.values(), merged[count:], strict=True):
+        fill(place, value)
+    flow.memory.stale = stale
+    return merged[:count]
+
+
+def _through_if(
+    flow: Flow, joiner: Joiner, condition: Number, paths: list[_Path], forms: list[Form], held: list[list[Held]]
+) -> list[Any]:
     def build_side(path: _Path, values: list[Held]) -> list[Tensor]:
         flow.commit(path.nodes)
         return flatten(forms, values)
 
     then, otherwise = (functools.partial(build_side, *pair) for pair in zip(paths, held, strict=True))
     merged = joiner.build(forms, flow.g.cond(condition, then, otherwise))
-    count = len(paths[0].results)
-    for place, value in zip(changed.values(), merged[count:], strict=True):
-        fill(place, value)
-    flow.memory.stale = stale
-    return merged[:count]
+    flags = (_as_flag(condition, *pair) for pair in zip(*held, strict=True))
+    return [x if flag is None else form.outward(flag) for form, x, flag in zip(forms, merged, flags, strict=True)]
+
+
+def _is_cheap(side: Graph) -> bool:
+    """Whether it only does arithmetic on scalars, which can't fail on the path that would have skipped it."""
+    operands = (x for node in side.nodes if node.op != "Shape" for x in node.inputs if x is not None)
+    return all(node.op in _HARMLESS for node in side.nodes) and all(x.is_static and x.numel <= 1 for x in operands)
+
+
+def _chosen(flow: Flow, condition: Number, form: Form, first: Held, second: Held) -> Any:
+    """One of two scalars, with no If."""
+    if not isinstance(form, ScalarForm):
+        return form.build(iter(()))
+    if len(form.samples) == 1:
+        return form.samples[0].original
+    if (flag := _as_flag(condition, first, second)) is not None:
+        return form.outward(flag)
+    if form.key() == torch.int64:
+        return form.outward(flow.g.pick(condition, first.value, second.value))
+    return form.build(iter([flow.g.where(condition, *form.tensors(first), *form.tensors(second))]))
+
+
+def _as_flag(condition: Number, first: Held, second: Held) -> Number | None:
+    """A bool that only tells which side ran."""
+    if first.value is True and second.value is False:
+        return condition
+    return negation(condition) if first.value is False and second.value is True else None

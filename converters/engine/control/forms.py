@@ -7,6 +7,7 @@ each of them into tensors, and builds from the If's or Loop's tensors the value 
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -28,11 +29,13 @@ class MismatchError(UnsupportedError):
 
 @dataclasses.dataclass(eq=False)
 class Held:
-    value: Any
+    value: Any  # As the engine has it.
+    original: Any = UNINITIALIZED  # As the front end has it.
     state: Any = None  # A variable's tensor, a container's held members or a packed run.
     places: Places = dataclasses.field(default_factory=dict)
     stale: bool = False
     contiguous: bool = False
+    taken: bool = False  # Whether the example inputs take the path.
 
 
 class Form:
@@ -54,7 +57,11 @@ class Form:
         return []
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
-        return self.samples[0].value
+        return self.samples[0].original
+
+    def outward(self, value: Any) -> Any:
+        example = next((sample.original for sample in self.samples if sample.taken), UNINITIALIZED)
+        return self.joiner.host.outward(value, example)
 
     def walk(self) -> Iterator[Form]:
         yield self
@@ -62,9 +69,9 @@ class Form:
             yield from part.walk()
 
 
-class _Scalar(Form):
+class ScalarForm(Form):
     def key(self) -> Any:
-        return scalar_dtype(self.samples[0].value)
+        return functools.reduce(torch.promote_types, [scalar_dtype(sample.value) for sample in self.samples])
 
     def shapes(self) -> list[Sequence[Dim | None]]:
         return [()]
@@ -73,7 +80,7 @@ class _Scalar(Form):
         return [self.g.tensor(0 if held.value is UNINITIALIZED else held.value, self.key())]
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
-        return self.g.item(next(tensors))
+        return self.outward(self.g.item(next(tensors)))
 
 
 class _Mutable(Form):
@@ -93,7 +100,9 @@ class _Tensor(_Mutable):
 
     def __init__(self, joiner: Joiner, samples: Sequence[Held]) -> None:
         super().__init__(joiner, samples)
-        values = [sample.state for sample in samples]
+        tensors = [sample for sample in samples if sample.state is not None]  # The others are numbers.
+        values = [sample.state for sample in tensors]
+        self.is_variable = isinstance(tensors[0].value, Variable)
         if other := [x for x in values if (x.dtype, x.rank) != (values[0].dtype, values[0].rank)]:
             raise MismatchError(f"one path gives {values[0]} and another {other[0]}, but ONNX needs one dtype and rank")
         self.dtype, self.contiguous = values[0].dtype, all(sample.contiguous for sample in samples)
@@ -108,17 +117,17 @@ class _Tensor(_Mutable):
     def tensors(self, held: Held) -> list[Tensor]:
         if held.value is UNINITIALIZED:
             return [self.g.full([0 if size is None else size for size in self.shape], 0, self.dtype)]
-        return [held.state]
+        return [self.g.tensor(held.value, self.dtype) if held.state is None else held.state]
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
         x = next(tensors)
-        if not isinstance(self.samples[0].value, Variable):
+        if not self.is_variable:
             return x
-        return self.entangled(Variable(x, self.joiner.layouts.contiguous(x) if self.contiguous else None))
+        return self.outward(self.entangled(Variable(x, self.joiner.layouts.contiguous(x) if self.contiguous else None)))
 
 
 class _Members(_Mutable):
-    """A tuple, list or dict with the same length or keys on every path."""
+    """A container with the same length or keys on every path."""
 
     def __init__(self, joiner: Joiner, samples: Sequence[Held], *, partial: bool) -> None:
         super().__init__(joiner, samples)
@@ -137,10 +146,9 @@ class _Members(_Mutable):
         return [x for key, part in zip(self.keys, self.parts, strict=True) for x in part.tensors(members[key])]
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
-        members = [part.build(tensors) for part in self.parts]
-        if issubclass(self.kind, tuple):
-            return tuple(members)
-        return self.entangled(members if self.kind is list else dict(zip(self.keys, members, strict=True)))
+        members = {key: part.build(tensors) for key, part in zip(self.keys, self.parts, strict=True)}
+        container = self.joiner.host.rebuild(self.samples[0].value, members)
+        return self.entangled(container) if isinstance(container, list | dict) else container
 
 
 class _Ragged(_Mutable):
@@ -170,7 +178,7 @@ class _Ragged(_Mutable):
         return [whole.flat, whole.table]
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
-        items = [Packed(next(tensors), next(tensors), self.shape, self.of_scalars)]
+        items = self.joiner.host.open_list([Packed(next(tensors), next(tensors), self.shape, self.of_scalars)])
         self.joiner.memory.entangle(items, self._lists)
         self.joiner.memory.entangle(items[0], self._items)
         return items
@@ -184,43 +192,56 @@ class Joiner:
     """For one If or Loop. It must be made before any of their blocks is evaluated."""
 
     def __init__(self, g: Builder, memory: Memory, layouts: Layouts) -> None:
-        self.g, self.memory, self.layouts = g, memory, layouts
+        self.g, self.memory, self.layouts, self.host = g, memory, layouts, memory.host
         self._outer_atoms = len(g.sizes.atoms)
 
-    def hold(self, value: Any) -> Held:
+    def hold(self, original: Any, *, taken: bool = False, within: tuple[int, ...] = ()) -> Held:
         """Emits the nodes that read the value, so it belongs at the end of the path."""
-        held = Held(value, None, own_places(value), self.memory.is_stale(value))
+        value = self.host.inward(original)
+        held = Held(value, original, None, own_places(value), self.memory.is_stale(value), taken=taken)
         if isinstance(value, Variable):
             held.state, held.contiguous = value.read(), value.example is not None and value.example.is_contiguous()
         elif isinstance(value, Tensor | Run):
             held.state = value.packed() if isinstance(value, Pieces) else value
-        elif isinstance(value, list | tuple | dict):
-            members = value.items() if isinstance(value, dict) else enumerate(value)
-            held.state = {key: self.hold(member) for key, member in members}
+        elif id(value) not in within and (members := self.host.members(value)) is not None:
+            inner = (*within, id(value))
+            held.state = {key: self.hold(member, taken=taken, within=inner) for key, member in members.items()}
         return held
 
     def common(self, samples: Sequence[Held]) -> Form:
         defined = [sample for sample in samples if sample.value is not UNINITIALIZED] or samples
         values, partial = [sample.value for sample in defined], len(defined) < len(samples)
-        first = values[0]
+        first, is_container = values[0], all(isinstance(sample.state, dict) for sample in defined)
         # What only one path gives may exist only inside it.
         made = isinstance(first, Instance) and first.stored is None
-        is_local = partial and (made or isinstance(first, Variable | Tensor | Sym | Number | list | tuple | dict))
+        is_local = partial and (made or is_container or isinstance(first, Variable | Tensor | Sym | Number))
         if not is_local and all(_identical(first, other) for other in values):
             return Form(self, defined)
+        if self.host.mixes_numbers and (mixed := self._mixed_numbers(defined)):
+            return mixed
         if other := [x for x in values if describe(x) != describe(first)]:
             raise MismatchError(f"one path gives {describe(first)} and another {describe(other[0])}")
         if scalar_kind(first):
-            return _Scalar(self, defined)
+            return ScalarForm(self, defined)
         if isinstance(first, Variable | Tensor):
             return _Tensor(self, defined)
-        if isinstance(first, list | tuple | dict):
+        if is_container:
             fixed = not any(isinstance(item.value, Run) for sample in defined for item in sample.state.values())
             if fixed and all(list(sample.state) == list(defined[0].state) for sample in defined):
                 return _Members(self, defined, partial=partial)
             if isinstance(first, list):
                 return _Ragged(self, defined)
         raise MismatchError(f"it chooses between values of type {describe(first)} at run time")
+
+    def _mixed_numbers(self, samples: Sequence[Held]) -> Form | None:
+        """For a sum that starts as `0`, and then holds a float or a 0-d tensor."""
+        kinds = {scalar_kind(sample.value) for sample in samples if not isinstance(sample.value, Variable)}
+        tensors = [sample.state for sample in samples if isinstance(sample.value, Variable)]
+        if not tensors:
+            return ScalarForm(self, samples) if kinds == {int, float} else None
+        dtype = tensors[0].dtype
+        holds = {bool} if dtype == torch.bool else {int} if tensors[0].is_integral else {int, float}
+        return _Tensor(self, samples) if kinds and kinds <= holds and tensors[0].rank == 0 else None
 
     def packed(self, item: Held) -> Packed:
         if isinstance(item.value, Variable):
@@ -254,5 +275,5 @@ def flatten(forms: Sequence[Form], held: Sequence[Held]) -> list[Tensor]:
 
 
 def _identical(a: Any, b: Any) -> bool:
-    plain = isinstance(a, int | float | complex | str | torch.device | Label) and type(a) is type(b)
+    plain = isinstance(a, int | float | complex | str | range | torch.device | Label) and type(a) is type(b)
     return a is b or (plain and repr(a) == repr(b))

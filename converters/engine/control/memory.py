@@ -1,20 +1,22 @@
 """The mutable things of a running graph: what a branch or a loop changed, and what may be the same memory.
 
-A *place* is the cell behind a tensor, a list or a dict. A tensor that a branch or a loop hands on may be, at run
-time, one that exists under another name: `y = x if c else z`. The two places are then *partners*. A write to either
-leaves the other *stale*, and reading a stale place refuses the model.
+A *place* is the cell behind a tensor, a list, a dict, or the closure cell of a Python variable. A tensor that a branch
+or a loop hands on may be, at run time, one that exists under another name: `y = x if c else z`. The two places are then
+*partners*. A write to either leaves the other *stale*, and reading a stale place refuses the model.
 """
 
 from __future__ import annotations
 
 import contextlib
-import copy
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
+from types import CellType
 from typing import Any, TypeAlias
 
+from atenforge.converters.engine.control.host import Host
 from atenforge.converters.engine.control.runs import Run
-from atenforge.converters.engine.control.values import Instance
-from atenforge.converters.engine.variables import Cell, Variable
+from atenforge.converters.engine.control.values import UNINITIALIZED, Instance
+from atenforge.converters.engine.variables import CLOCK, Cell, Variable
 from atenforge.ops import UnsupportedError
 
 # By their ids, as lists can't be hashed. Holding them keeps the ids theirs.
@@ -36,17 +38,31 @@ def own_places(value: Any) -> Places:
 
 
 def contents(place: Any) -> Any:
-    return place.value if isinstance(place, Cell) else copy.copy(place)
+    if isinstance(place, Cell):
+        return place.value
+    if isinstance(place, CellType):
+        try:
+            return place.cell_contents
+        except ValueError:
+            return UNINITIALIZED
+    return list(place) if isinstance(place, list) else dict(place)
 
 
 def fill(place: Any, value: Any) -> None:
     if isinstance(place, Cell):
         place.value = value
+    elif isinstance(place, CellType):
+        place.cell_contents = value
+        if value is UNINITIALIZED:
+            del place.cell_contents
     elif isinstance(place, list):
         place[:] = value
-    else:
-        place.clear()
-        place.update(value)
+    elif _differs(place, value):
+        # By the methods of the built-in class: a subclass may forbid them.
+        kind = OrderedDict if isinstance(place, OrderedDict) else dict
+        kind.clear(place)
+        for key, item in value.items():
+            kind.__setitem__(place, key, item)
 
 
 class Checkpoint:
@@ -58,6 +74,7 @@ class Checkpoint:
         self._before: dict[int, Any] = {}
         self._parents: dict[int, Any] = {}
         self._cells: dict[Variable, Cell] = {}
+        self._time = next(CLOCK)
 
     def add(self, value: Any) -> None:
         if isinstance(value, Variable):
@@ -68,11 +85,18 @@ class Checkpoint:
         elif isinstance(value, tuple):
             for item in value:
                 self.add(item)
-        elif isinstance(value, list | dict | Instance | Run) and id(value) not in self.places:
+        elif isinstance(value, list | dict | CellType | Instance | Run) and id(value) not in self.places:
             self.places[id(value)] = value
-            if isinstance(value, list | dict):
+            if isinstance(value, list | dict | CellType):
                 self._before[id(value)] = contents(value)
             self.add(tuple(_members(value)))
+
+    def add_if_older(self, variable: Variable) -> None:
+        """Adds those of a variable's cells that were there when the checkpoint was made."""
+        if variable.cell.born < self._time:
+            self.add(variable)
+        else:
+            self.add(tuple(cell for cell in variable.cell.ancestry() if cell.born < self._time))
 
     def later(self, values: Iterable[Any]) -> Checkpoint:
         """The same places as they are now, and those of `values`."""
@@ -101,6 +125,8 @@ class Checkpoint:
 def _members(value: Any) -> Iterable[Any]:
     if isinstance(value, Run):
         return value.sources()
+    if isinstance(value, CellType):
+        return [contents(value)]
     members = value.slots if isinstance(value, Instance) else value
     return members.values() if isinstance(members, dict) else members
 
@@ -108,13 +134,16 @@ def _members(value: Any) -> Iterable[Any]:
 def _differs(place: Any, before: Any) -> bool:
     if isinstance(place, Cell):
         return place.parent is None and place.value is not before  # A view is taken again from its parent.
+    if isinstance(place, CellType):
+        return contents(place) is not before
     if isinstance(place, dict):
-        return list(place) != list(before) or _differs(list(place.values()), list(before.values()))
+        return _differs(list(place), list(before)) or _differs(list(place.values()), list(before.values()))
     return len(place) != len(before) or any(a is not b for a, b in zip(place, before, strict=True))
 
 
 class Memory:
-    def __init__(self) -> None:
+    def __init__(self, host: Host | None = None) -> None:
+        self.host = host or Host()
         self.stale: Places = {}
         self._partners: dict[int, Places] = {}
         self._open: list[Checkpoint] = []
@@ -140,6 +169,11 @@ class Memory:
         """For stored values, which are loaded when first read but were there before any branch began."""
         for checkpoint in self._open:
             checkpoint.add(value)
+
+    def touch(self, variable: Variable) -> None:
+        """For a front end that can't list the tensors which a branch or a loop reaches: it names each before use."""
+        for checkpoint in self._open:
+            checkpoint.add_if_older(variable)
 
     def with_partners(self, places: Places) -> Places:
         return places | {key: other for own in places for key, other in self._partners.get(own, {}).items()}

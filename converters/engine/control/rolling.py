@@ -234,7 +234,7 @@ class _Rolling:
     def _added(self, key: int) -> list[Held]:
         """What one pass appends to a list, which must be alike in every pass."""
         earlier, *items = self.appended[key] or [None]
-        plain = all(isinstance(item, Variable) or scalar_kind(item) for item in items)
+        plain = all(isinstance(x, Variable) or scalar_kind(x) for x in map(self.joiner.host.inward, items))
         if not (isinstance(earlier, _EarlierItems) and earlier.key == key and items and plain):
             raise _Inspected(key)
         held = [*map(self.joiner.hold, items)]

@@ -70,6 +70,8 @@ def describe(value: Any) -> str:
     """The type of a value, for a message."""
     if isinstance(value, Variable):
         return "Tensor"
+    if isinstance(value, list):
+        return "list"
     return "None" if value is None else (scalar_kind(value) or type(value)).__name__
 
 
@@ -91,4 +93,6 @@ def every(conditions: Sequence[Any]) -> Any:
 
 
 def negation(condition: Any) -> Any:
-    return not condition if isinstance(condition, bool) else Number(~condition.value, condition.sources())
+    if isinstance(condition, bool):
+        return not condition
+    return Number(~condition.value, condition.sources(), (operator.not_, condition))

@@ -80,7 +80,7 @@ def _convert(
         if spec.kind != OutputKind.USER_OUTPUT and spec.target in state:
             state[spec.target][0].write(read(result))
     written = {name: initial for name, (variable, initial) in state.items() if variable.read() is not initial}
-    return Converted(outputs, interpreter.checks.unconditional), written
+    return Converted(g, outputs, interpreter.checks.unconditional), written
 
 
 def _stored(g: Builder, name: str, value: torch.Tensor) -> Tensor:

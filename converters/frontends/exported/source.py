@@ -16,6 +16,7 @@ from atenforge.converters.frontends.exported import capture, conversion
 from atenforge.converters.frontends.source import resized, tensor_inputs, with_tensors
 from atenforge.ops import Builder
 from atenforge.ops.core.dtypes import describe
+from atenforge.ops.core.targets import Target
 
 
 @dataclasses.dataclass
@@ -37,7 +38,7 @@ class ModuleSource:
     def reference(self) -> Callable[..., Any]:
         return self.module
 
-    def convert(self, g: Builder, naming: Naming, dynamic_shapes: Any) -> Converted:
+    def convert(self, target: Target, naming: Naming, dynamic_shapes: Any) -> Converted:
         if hasattr(dynamic_shapes, "dynamic_shapes"):  # A ShapesCollection, or AdditionalInputs.
             dynamic_shapes = dynamic_shapes.dynamic_shapes(self.module, self.args, self.kwargs)
         # Tensors of our own: torch.export leaves marks on those it is given, and takes one given twice for one input.
@@ -55,7 +56,7 @@ class ModuleSource:
             for x, axes in zip(tensors, naming.axes, strict=True):
                 dynamic_shapes[x] = dict.fromkeys(axes, Dim.DYNAMIC)
         self.program = capture.capture(self.module, *with_tensors(self, tensors), dynamic_shapes)
-        return conversion.convert(g, self.program, naming)
+        return conversion.convert(Builder(target), self.program, naming)
 
 
 @dataclasses.dataclass
@@ -87,7 +88,7 @@ class ProgramSource:
     def reference(self) -> Callable[..., Any]:
         return self.program.module()
 
-    def convert(self, g: Builder, naming: Naming, dynamic_shapes: Any) -> Converted:
+    def convert(self, target: Target, naming: Naming, dynamic_shapes: Any) -> Converted:
         if dynamic_shapes is not None:
             raise ExportError("an ExportedProgram's shapes are settled: give dynamic_shapes to torch.export.export")
-        return conversion.convert(g, self.program, naming)
+        return conversion.convert(Builder(target), self.program, naming)

@@ -38,6 +38,7 @@ from atenforge.converters.frontends.torchscript.ir import Script
 from atenforge.converters.frontends.torchscript.storage import Key, Storage
 from atenforge.ops import Builder, UnsupportedError
 from atenforge.ops.core.errors import NeedsFixedSizeError
+from atenforge.ops.core.targets import Target
 
 _ASKING_FOR_STRIDES = ("as_strided", "is_contiguous", "resize", "stride", "CallMethod", "fork")
 
@@ -80,25 +81,25 @@ class ScriptSource:
     def reference(self) -> Callable[..., Any]:
         return _Reference(self.script, self._module)
 
-    def convert(self, g: Builder, naming: Naming, dynamic_shapes: Any) -> Converted:
+    def convert(self, target: Target, naming: Naming, dynamic_shapes: Any) -> Converted:
         names = [naming.input(position, default) for position, default in enumerate(self.input_names())]
         if dynamic_shapes is None:
             axes = [Axes(dict(given)) for given in naming.axes] or [Axes({}) for _ in names]
         else:
             axes = arguments.dynamic_axes(self._given, dynamic_shapes, names)
-            self._fix_automatic_axes(g, names, axes)
-        converted, storage = self._build(g, names, axes)
-        self._refuse_state(Builder(g.target), names, axes, storage)
+            self._fix_automatic_axes(target, names, axes)
+        converted, storage = self._build(Builder(target), names, axes)
+        self._refuse_state(Builder(target), names, axes, storage)
         trial.require_fit(self.script, [*arguments.bind(self.script, self.args, self.kwargs).values()], storage)
         return converted
 
-    def _fix_automatic_axes(self, g: Builder, names: list[str], axes: list[Axes]) -> None:
+    def _fix_automatic_axes(self, target: Target, names: list[str], axes: list[Axes]) -> None:
         """`Dim.AUTO` is dynamic unless the model needs it fixed."""
         while automatic := {
             f"dim {i} of {name}": (own, i) for name, own in zip(names, axes, strict=True) for i in own.automatic
         }:
             try:
-                self._build(Builder(g.target), names, axes)
+                self._build(Builder(target), names, axes)
                 return
             except UnsupportedModelError as error:
                 causes = (problem.cause for problem in error.problems)
@@ -142,7 +143,7 @@ class ScriptSource:
             outputs = finish(ev.interpreter, _leaves(results))
         except UnsupportedError as error:
             raise ExportError(f"the model's result can't be exported: {error}") from None
-        return Converted(outputs, ev.interpreter.checks.unconditional), storage
+        return Converted(g, outputs, ev.interpreter.checks.unconditional), storage
 
     def _refuse_state(self, g: Builder, names: list[str], axes: list[Axes], storage: Storage) -> None:
         carried, updated = storage.restructured(), storage.updated()
