@@ -1,4 +1,8 @@
-"""Running sums, products and extremes."""
+"""Running sums, products and extremes.
+
+ONNX has only the running sum. Any other is cut into short strips, which a loop scans side by side. The strips' totals
+are then scanned by doubling, and each strip is combined with the total of those before it (Blelloch 1990).
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,9 @@ import torch
 
 from atenforge.ops import PROMOTE, Builder, Dim, Tensor, aten, known, lowers, opmath
 from atenforge.ops.reduction.sums import DOUBLED, accumulated
+
+# Doubling passes over its input log2(n) times. Strips of this length make that input small, in few steps.
+_STRIP = 16
 
 
 def _is_trivial(x: Tensor, dim: int) -> bool:
@@ -31,6 +38,29 @@ def scan_by_doubling(
         return [covered * 2, *(g.cat([g.narrow(x, dim, 0, done), rest], dim) for x, rest in joined)]
 
     return g.loop(double, [g.tensor(1), *tensors], while_=lambda covered, *_: covered < length)[1:]
+
+
+def scan_in_strips(g: Builder, combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, dim: int) -> Tensor:
+    """The running value of an associative `combine(earlier, later)`, which is applied about twice to each element."""
+    if _is_trivial(x, dim):
+        return x
+    length = x.shape[dim]
+    # A dynamic length may be 0 or 1, but the loop needs a step to take, and the totals a first strip.
+    width = g.sizes.max(g.sizes.min(length, _STRIP), 2)
+    count = g.sizes.max((length + width - 1) // width, 1)
+    # What fills the last strip comes after every element, so it enters no result.
+    padded = g.pad(g.movedim(x, dim, -1), {-1: (0, count * width - length)})
+    lanes = g.movedim(g.unflatten(padded, -1, [count, width]), -1, 0)  # [width, ..., count]
+
+    def step(i: Dim, running: Tensor) -> list[Tensor]:
+        return [combine(running, g.select(lanes, 0, i + 1))] * 2
+
+    totals, later = g.loop(step, [g.select(lanes, 0, 0)], count=width - 1)
+    within = g.reshape(g.cat([g.narrow(lanes, 0, 0, 1), later], 0), lanes.shape)
+    if not known(count == 1):
+        (before,) = scan_by_doubling(g, lambda a, b: [combine(a, b)], [g.narrow(totals, -1, 0, count - 1)], -1)
+        within = g.cat([g.narrow(within, -1, 0, 1), combine(before, g.narrow(within, -1, 1, count - 1))], -1)
+    return g.movedim(g.narrow(g.flatten(g.movedim(within, 0, -1), -2), -1, 0, length), -1, dim)
 
 
 def scan_in_order(g: Builder, combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, dim: int, start: float) -> Tensor:
@@ -56,16 +86,26 @@ def cumprod(g: Builder, x: Tensor, dim: int, *, dtype: torch.dtype | None) -> Te
     if _is_trivial(x, dim):
         return x.to(dtype)
     x = x.to(DOUBLED.get(dtype))
-    (product,) = scan_by_doubling(g, lambda a, b: [a * b], [x], dim)
+    product = scan_in_strips(g, operator.mul, x, dim)
     if not x.is_integral:
-        # A stretch from the middle can overflow or vanish where no prefix does: 0, 1e200, 1e200.
-        vanished = (product == 0) & (g.cumsum((x == 0).to(torch.int64), dim) == 0)
         (product,) = g.cond(
-            g.any(vanished | ~g.isfinite(product)),
+            _grouping_may_matter(g, x, product, dim),
             lambda: [scan_in_order(g, operator.mul, x, dim, 1)],
             lambda: [product],
         )
     return product.to(dtype)
+
+
+def _grouping_may_matter(g: Builder, x: Tensor, product: Tensor, dim: int) -> Tensor:
+    """Whether a stretch from the middle may have overflowed or lost digits where no prefix does: 0, 1e200, 1e200.
+
+    A stretch is the ratio of two prefixes, so it is a normal number while they keep to half the range of exponents.
+    And if no factor exceeds 1, a stretch lies between its prefix and 1.
+    """
+    least, magnitude = math.sqrt(torch.finfo(x.dtype).tiny), abs(product)
+    rightly_zero = (magnitude == 0) & (g.cumsum((x == 0).to(torch.int64), dim) > 0)
+    in_range = (magnitude > least) & (magnitude < 1 / least)
+    return g.any(abs(x) > 1) & ~g.all(in_range | rightly_zero)
 
 
 def _running_extreme(g: Builder, extreme: Callable[[Tensor, Tensor], Tensor], x: Tensor, dim: int) -> list[Tensor]:
@@ -77,7 +117,7 @@ def _running_extreme(g: Builder, extreme: Callable[[Tensor, Tensor], Tensor], x:
     if _is_trivial(x, dim):
         return [x, g.full(x.shape, 0, torch.int64)]
     keys = x.to(torch.uint8 if x.dtype == torch.bool else opmath(x.dtype))
-    (running,) = scan_by_doubling(g, lambda a, b: [extreme(a, b)], [keys], dim)
+    running = scan_in_strips(g, extreme, keys, dim)
     is_record = (keys == running) | g.isnan(keys)
     latest = g.cumsum(is_record.to(torch.int64), dim) - 1
     positions = g.expand(g.positions(x, dim), x.shape)
@@ -113,4 +153,4 @@ def logcumsumexp(g: Builder, x: Tensor, dim: int) -> Tensor:
     if x.is_complex and not _is_trivial(x, dim):
         # The order of the steps picks the logarithm's branch.
         return scan_in_order(g, _log_add_exp, x, dim, -math.inf)
-    return scan_by_doubling(g, lambda a, b: [_log_add_exp(a, b)], [x], dim)[0]
+    return scan_in_strips(g, _log_add_exp, x, dim)
