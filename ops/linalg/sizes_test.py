@@ -9,7 +9,7 @@ from torch import linalg
 from atenforge.converters.output.assembly import assemble
 from atenforge.converters.output.loaded_model import LoadedModel
 from atenforge.ops import Builder
-from atenforge.ops.linalg import eigenvalues, spectra, systems
+from atenforge.ops.linalg import eigenvalues, least_squares, spectra, systems
 from atenforge.ops.runtimes.choice import parse_target
 
 WIDE = [torch.float64, torch.complex128]
@@ -136,3 +136,27 @@ def test_the_same_files_take_the_smallest_sizes(shape):
     torch.testing.assert_close(run(spectra.eigh, a, "L")[0], linalg.eigvalsh(a))
     torch.testing.assert_close(run(spectra.svd, a, False)[1], linalg.svdvals(a))
     torch.testing.assert_close(run(eigenvalues.eig, a)[0], linalg.eigvals(a))
+
+
+@functools.cache
+def least_squares_session(dtype: torch.dtype) -> LoadedModel:
+    g = Builder(parse_target())
+    a, b = g.input("a", dtype, ["batch", "m", "n"]), g.input("b", dtype, ["batch", "m", "k"])
+    x, _, rank, _ = least_squares.lstsq(g, a, b, 1e-6, driver="gelsy")
+    return LoadedModel(assemble(g, [x, rank]))
+
+
+@pytest.mark.parametrize("dtype", WIDE)
+@pytest.mark.parametrize("shape", [(70, 30), (30, 30), (30, 70)], ids=["tall", "square", "wide"])
+@pytest.mark.parametrize("least", [0.5, 1e-4, 2e-6, 5e-7, 0], ids=lambda least: f"least_{least}")
+def test_lstsq_cuts_off_the_same_values_by_qr_or_svd(least: float, shape: tuple[int, int], dtype: torch.dtype) -> None:
+    """The second matrix's least singular value lies far above the cutoff, just above it, or below it."""
+    values = torch.ones(2, 1, min(shape), dtype=dtype)
+    values[1, 0, -1] = least
+    left, right = (linalg.qr(random(size, dtype, seed)).Q[:, : min(shape)] for seed, size in enumerate(shape))
+    a = left * values @ right.mH
+    b = a @ random(shape[1], dtype, seed=2)[:, :3] + 1e-9 * random(shape[0], dtype, seed=3)[:, :3]
+    x, rank = least_squares_session(dtype).run([a, b])
+    expected = linalg.lstsq(a, b, 1e-6, driver="gelsd")
+    assert torch.equal(rank, expected.rank)
+    torch.testing.assert_close(torch.view_as_complex(x) if dtype.is_complex else x, expected.solution)
