@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from atenforge.ops import Builder, Dim, Like, Tensor, aten, lowers, same
+from atenforge.ops import Builder, Dim, Tensor, aten, lowers, same
 
 
 @lowers(aten.eye.default, aten.eye.m)
@@ -17,13 +17,15 @@ def eye(g: Builder, rows: Dim, columns: Dim | None = None, *, dtype: torch.dtype
 def tril_indices(g: Builder, rows: Dim, columns: Dim, offset: Dim, dtype: torch.dtype | None) -> Tensor:
     on_or_above = _triangle_size(rows, columns, offset + 1)
     count = None if on_or_above is None else rows * columns - on_or_above
-    return _coordinates(g, _diagonal_offsets(g, rows, columns) <= offset, count).to(dtype)
+    stops = g.clamp(g.arange(rows) + (offset + 1), 0, columns)
+    return _coordinates(g, stops, stops, count).to(dtype)
 
 
 @lowers(aten.triu_indices.default)
 def triu_indices(g: Builder, rows: Dim, columns: Dim, offset: Dim, dtype: torch.dtype | None) -> Tensor:
     count = _triangle_size(rows, columns, offset)
-    return _coordinates(g, _diagonal_offsets(g, rows, columns) >= offset, count).to(dtype)
+    lengths = columns - g.clamp(g.arange(rows) + offset, 0, columns)
+    return _coordinates(g, lengths, columns, count).to(dtype)
 
 
 def _diagonal_offsets(g: Builder, rows: Dim, columns: Dim) -> Tensor:
@@ -37,8 +39,15 @@ def _triangle_size(rows: Dim, columns: Dim, offset: Dim) -> int | None:
     return None
 
 
-def _coordinates(g: Builder, mask: Tensor, count: Dim | None) -> Tensor:
-    return g.op.NonZero(mask, out=Like(torch.int64, [2, count]))
+def _coordinates(g: Builder, lengths: Tensor, stops: Tensor | Dim, count: Dim | None) -> Tensor:
+    """Of the `lengths[i]` elements before column `stops[i]` of each row i. A mask could dwarf a corner's few."""
+    if count is None:
+        count = g.size_from(g.sum(lengths), low=0)
+    ends = g.cumsum(lengths, 0)
+    # An element's row is the number of rows that end at or before it.
+    endings = g.scatter(g.full([count + 1], 0, torch.int64), 0, ends, g.full(ends.shape, 1, torch.int64), "add")
+    row = g.narrow(g.cumsum(endings, 0), 0, 0, count)
+    return g.stack([row, g.arange(count) + g.take(stops - ends, 0, row)], 0)
 
 
 @lowers(aten.one_hot.default)

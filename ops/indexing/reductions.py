@@ -24,6 +24,7 @@ def scatter_reduced(
         raise UnsupportedError(f"the reduction {reduce!r} is not known")
     dtype, reduction = x.dtype, _ONNX_NAMES[reduce]
     x, updates = x.to(opmath(dtype)), updates.to(opmath(dtype))
+    # How many updates arrive at each position. It has size 1 along the dims that `compact` has lost.
     compact = _compact(g, index, dim, x)
     shape = [size if same(compact.shape[i], index.shape[i]) else 1 for i, size in enumerate(x.shape)]
     arrivals = g.scatter(g.full(shape, 0, torch.int64), dim, compact, g.full(compact.shape, 1, torch.int64), "add")
@@ -73,8 +74,14 @@ def _combine(g: Builder, x: Tensor, dim: int, index: Tensor, updates: Tensor, re
         return _complex_product(g, x, dim, index, updates)
     result = g.scatter(x, dim, index, updates, reduction)
     if x.is_floating and reduction in ("max", "min"):  # The runtime's comparisons drop NaN.
-        return g.where(_combine(g, g.isnan(x), dim, index, g.isnan(updates), "max"), math.nan, result)
+        return g.where(_reached_by_nan(g, x, dim, index, updates), math.nan, result)
     return result
+
+
+def _reached_by_nan(g: Builder, x: Tensor, dim: int, index: Tensor, updates: Tensor) -> Tensor:
+    """A second scatter costs more than the first, so it runs only if it has a NaN to carry."""
+    present, arriving = g.isnan(x), g.isnan(updates)
+    return g.cond(g.any(arriving), lambda: [_combine(g, present, dim, index, arriving, "max")], lambda: [present])[0]
 
 
 def _complex_product(g: Builder, x: Tensor, dim: int, index: Tensor, updates: Tensor) -> Tensor:
