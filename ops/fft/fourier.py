@@ -68,7 +68,10 @@ def _short_factors(n: Dim) -> tuple[int, int] | None:
 
 
 def _in_two_steps(g: Builder, x: Tensor, dim: int, height: int, width: int) -> Tensor:
-    """Transforms the columns of the signal as a matrix, turns each entry, then the rows (Cooley and Tukey 1965)."""
+    """Transforms the columns of the signal as a matrix, turns each entry, then the rows (Cooley and Tukey 1965).
+
+    With j = j₁ width + j₂ and k = k₁ + k₂ height, jk / n = j₁k₁ / height + j₂k₁ / n + j₂k₂ / width, but for an integer.
+    """
     n, dtype = height * width, x.real.dtype
     columns = _roots_of_unity(g, height, height, height, dtype) @ g.unflatten(
         g.movedim(x, dim, -1), -1, [height, width]

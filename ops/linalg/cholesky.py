@@ -25,6 +25,7 @@ def cholesky_ex(g: Builder, a: Tensor, *, upper: bool, check_errors: bool = Fals
         return adjoint(lower), info
 
     def eliminate(_: Dim, block: Tensor) -> list[Tensor]:
+        """[[d, bᴴ], [b, C]] gives L the column (√d, b / √d), and leaves C - b bᴴ / d."""
         entries = first(block, -1)
         root = g.sqrt(first(entries.real, -2))
         below = rest(entries, -2) / root

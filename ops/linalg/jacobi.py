@@ -50,6 +50,7 @@ def _rotation(g: Builder, partner: Tensor, own: Tensor, coupling: Tensor) -> Rot
     half_gap = (own - other) * 0.5
     radius = g.sqrt(half_gap * half_gap + strength)
     leads = (half_gap > 0) | ((half_gap == 0) & (i < j))
+    # The smaller root of the tangent's quadratic (Golub and Van Loan, Matrix Computations, 8.5.2).
     tan = g.where(turning, coupling / (half_gap + g.where(leads, radius, -radius)), 0)
     secant = g.sqrt(1 + squared(tan))
     return Rotation(partner, 1 / secant, tan / secant, turning)

@@ -51,6 +51,7 @@ def _choose_pivot(g: Builder, a: Tensor) -> tuple[Tensor, Tensor]:
     own, column_max, rival = first(entries, -1), largest(below, -1), g.argmax(below, -1, keepdim=True)
     rivals = taxicab(g.squeeze(g.gather(a, -2, g.unsqueeze(g.expand(rival, entries.shape), -2)), -2))
     row_max = largest(g.where(rows != rival, rivals, 0), -1)
+    # Bunch and Kaufman's test: the first diagonal entry if it is large enough, else the rival's, else both as a block.
     stays = (column_max == 0) | (own >= _ALPHA * column_max * (column_max / row_max))
     return g.where(stays, 0, rival), ~stays & (g.gather(rivals, -1, rival) < _ALPHA * row_max)
 
@@ -67,6 +68,7 @@ def _eliminate(g: Builder, a: Tensor, double: Tensor, skipped: Tensor, hermitian
     d12, d22 = _mirror(d21, hermitian), g.where(double, row(right, following), 1)
     determinant = d11 * d22 - d21 * d12
     determinant = g.where(determinant == 0, 1, determinant)
+    # [l1, l2] = [left, right] D⁻¹, by Cramer's rule.
     l1, l2 = (left * d22 - right * d21) / determinant, (right * d11 - left * d12) / determinant
     below = (i > double.to(torch.int64)) & ~skipped
     multipliers, columns = g.where(below, g.cat([l1, l2], -1), 0), g.cat([left, right], -1)

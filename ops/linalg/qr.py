@@ -29,6 +29,7 @@ def reflector(g: Builder, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     tail = g.sum(squared(below), -2, keepdim=True)
     norm = g.sqrt(squared(head) + tail)
     in_place = (tail == 0) & (head.imag == 0) if x.is_complex else tail == 0
+    # β = ∓|x|, v = (x - β e₀) / (x₀ - β) and τ = (β - x₀) / β. The sign opposite to x₀'s keeps the gap from cancelling.
     beta = g.where(in_place, head.real, g.where(g.signbit(head.real), norm, -norm))
     gap = g.where(in_place, 1, head - beta.to(x.dtype))
     v = g.cat([g.full(head.shape, 1, x.dtype), below / gap], -2)

@@ -30,8 +30,9 @@ from atenforge.ops.linalg.matrices import (
     taxicab,
 )
 
-# Two to four are usual.
+# Of the QR steps that one eigenvalue may take. Two to four are usual.
 _MOST_STEPS_A_ROW = 400
+# A kick is an arbitrary shift in place of Wilkinson's.
 _STEPS_BETWEEN_KICKS = 13
 # Stands for a subdiagonal entry of zero, so that every rotation is defined.
 _LEAST_COUPLING = 2.0**-300
@@ -96,6 +97,7 @@ def _shift(g: Builder, h: Tensor, step: Dim) -> Tensor:
     a, b, c, d = (_entry(h, i, j) for i in (-2, -1) for j in (-2, -1))
     half_gap = (a - d) * 0.5
     root = g.sqrt(half_gap * half_gap + b * c)
+    # The eigenvalues are d - b c / (half_gap ± root). The larger divisor gives the nearer one, and does not cancel.
     divisor = g.where((half_gap * root.conj()).real < 0, half_gap - root, half_gap + root)
     # It makes no progress on some matrices, such as a cyclic permutation, until it is pushed off their symmetry.
     kicked = g.tensor(step + 1) % _STEPS_BETWEEN_KICKS == 0
@@ -124,6 +126,7 @@ def _rotations(g: Builder, h: Tensor) -> Tensor:
     ht = g.transpose(h)
     columns = g.stack([g.cat([ht.real, -ht.imag], -1), g.cat([ht.imag, ht.real], -1)], -2)
     weights = g.unsqueeze(couplings, -1, -2)
+    # units[k] is eₖ₊₁, once for the real part of p and once for the imaginary one.
     slots = g.unsqueeze(g.arange(size - 1), 1, 2) + g.unsqueeze(g.vector([1, size + 1]), 1)
     units = (slots == g.arange(2 * size)).to(torch.float64)
 
@@ -139,6 +142,7 @@ def _rotations(g: Builder, h: Tensor) -> Tensor:
     history, radii = (g.movedim(g.squeeze(x, -2), 0, -2) for x in (history, radii))
     u = g.complex(*g.split(g.cat([start, history], -2), -1, [size, size]))
     last_pivot = g.take(u, -2, g.vector([-1])) @ column(h, -1)
+    # Entry k + 1 of the next u is rotation k's p / r. The last row has no rotation, and only turns its pivot real.
     cosines = g.cat([rest(g.unsqueeze(diagonal(u), -1), -2), phase(last_pivot)], -2)
     sines = g.pad(g.unsqueeze(couplings, -1) / radii, {-2: (0, 1)})
     i, j = grid(h)

@@ -45,6 +45,7 @@ def _reduce(g: Builder, a: Tensor) -> tuple[Tensor, Tensor, qr.QR]:
     def annihilate(_: Dim, block: Tensor) -> list[Tensor]:
         leading, trailing = first(block, -1), rest(block, -2, -1)
         v, tau, beta = qr.reflector(g, rest(leading, -2))
+        # Hᴴ A H = A - v wᴴ - w vᴴ, with p = τ A v and w = p - τ* (vᴴ p) v / 2.
         p = trailing @ v * tau
         w = p - v * (adjoint(v) @ p * tau.conj() * 0.5)
         trailing -= g.cat([v, w], -1) @ adjoint(g.cat([w, v], -1))
@@ -75,6 +76,7 @@ def _divide_and_conquer(g: Builder, diagonal: Tensor, couplings: Tensor) -> tupl
     leaves = diagonal - abs(couplings) - g.take(abs(couplings), -1, g.arange(padded) - 1)
 
     def join_level(_: Dim, vectors: Tensor, values: Tensor) -> list[Tensor]:
+        """Row i of `vectors` holds only the columns of its own block, so each level doubles their number."""
         half = vectors.shape[-1]
         pairs = padded // (2 * half)
         cuts = g.take(couplings, -1, g.unsqueeze(g.arange(pairs) * (2 * half) + (half - 1), 1))
@@ -90,10 +92,12 @@ def _divide_and_conquer(g: Builder, diagonal: Tensor, couplings: Tensor) -> tupl
 
 def _join(g: Builder, values: Tensor, vectors: Tensor, cuts: Tensor) -> tuple[Tensor, Tensor]:
     """The eigenvalues [..., 2 m] and vectors [..., 2, m, 2 m] of two blocks, whose own vectors are [..., 2, m, m]."""
+    # z is made of the two rows of eigenvectors that meet at the cut: one block's last, and the other's first.
     above, below = g.select(g.select(vectors, -2, -1), -2, 0), g.select(g.select(vectors, -2, 0), -2, 1)
     z = with_shape(g.cat([above, below * g.op.Sign(cuts)], -1), values.shape) * g.sqrt(abs(cuts))
     poles, order = ranked(values, descending=False)
     roots, basis = _rank_one_update(g, poles, g.gather(z, -1, order))
+    # The inverse of `order`, which puts the rows back as they were before the poles were sorted.
     places = g.scatter(order, -1, order, g.expand(g.positions(order, -1), order.shape))
     basis = g.unflatten(take_rows(basis, places), -2, [2, vectors.shape[-1]])
     return _without_traces(roots), vectors @ _without_traces(basis)
@@ -116,6 +120,7 @@ def _rank_one_update(g: Builder, poles: Tensor, z: Tensor) -> tuple[Tensor, Tens
     following = g.take(differences, -2, g.minimum(pole + 1, last))
     divisors = g.where(root == last, -1, g.where(root < pole, differences, following))
     exact_z = g.sqrt(g.reduce("ReduceProd", gaps / divisors, -2, keepdim=True))
+    # The vector of λⱼ has the entries zᵢ / (dᵢ - λⱼ). Times its offset, none exceeds its zᵢ, so no square overflows.
     basis = g.where(g.unsqueeze(z, -2) < 0, -exact_z, exact_z) * (-offsets / gaps)
     basis /= g.reduce("ReduceL2", basis, -1, keepdim=True)
     return g.gather(poles, -1, origins) + g.squeeze(offsets, -1), g.transpose(basis)
@@ -127,6 +132,7 @@ def _roots(g: Builder, differences: Tensor, weights: Tensor) -> tuple[Tensor, Te
     last = differences.shape[-1] - 1
 
     def lies_below_root(from_origin: Tensor, offsets: Tensor) -> Tensor:
+        """Between two poles the secular function rises from -∞ to ∞, so it is negative below its root."""
         return g.sum(weights / (from_origin - offsets), -1, keepdim=True) < -1
 
     # The last root has no pole above it, and lies within the sum of the weights.

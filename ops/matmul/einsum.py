@@ -148,11 +148,13 @@ def _contract_three(g: Builder, terms: Sequence[Term], output: Labels, unrolled:
     def restricted(term: Term, items: Tensor) -> Term:
         if unrolled not in term.labels:
             return term
+        # A term that has size 1 here is broadcast: every item reads its only slice.
         own = g.minimum(items, term.size(unrolled) - 1)
         return Term(g.take(term.tensor, term.labels.index(unrolled), own), term.labels)
 
     a, b, c = terms
     others = [label for label in output if label != unrolled]
+    # The labels that the product of the first two terms must keep.
     held = [label for label in dict.fromkeys([*a.labels, *b.labels]) if label in others or label in c.labels]
     terms_each = math.prod(size(label) for label in held if label != unrolled)
 

@@ -70,6 +70,7 @@ def over_pairs(g: Builder, measure: Callable[[Tensor, Tensor, int], Tensor], a: 
 
     def in_blocks() -> Tensor:
         rows_a, rows_b = (g.flatten(g.movedim(g.unsqueeze(x, *range(rank - x.rank)), dim, -1), 0, -2) for x in (a, b))
+        # For each element of the result, the row of `a` and the row of `b` that it measures.
         first, second = (
             g.flatten(g.expand(g.reshape(g.arange(math.prod(sizes)), sizes), shape)) for sizes in (sizes_a, sizes_b)
         )

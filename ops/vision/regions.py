@@ -86,6 +86,7 @@ def _maxima_in_region(g: Builder, x: Tensor, image: Dim, rows: Spans, columns: S
     out = Like(x.dtype, [1, x.shape[1], *(end - start for start, end in zip(starts, ends, strict=True))])
     region = g.squeeze(g.op.Slice(x, [image, *starts], [image + 1, *ends], [0, 2, 3], out=out), 0)
     values, indices = window_maxima(g, region, within)
+    # The indices count within the region. Each row before theirs is longer in the image, by the columns cropped.
     row = g.op.Div(indices, region.shape[-1])
     return values, indices + row * (x.shape[-1] - region.shape[-1]) + (starts[0] * x.shape[-1] + starts[1])
 
