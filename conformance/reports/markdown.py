@@ -29,6 +29,7 @@ def render_markdown(rows: Sequence[Row], changes: Changes | None = None) -> str:
             "",
             *([f"- {_text(cell)}: {len(cells[cell])}" for cell in sorted(cells)] or ["Nothing."]),
         ]
+    lines += _costs(rows)
     for family, of_family in sorted(grouped(rows, lambda row: row.family).items()):
         lines += [
             "",
@@ -46,6 +47,32 @@ def render_markdown(rows: Sequence[Row], changes: Changes | None = None) -> str:
                 _row([_text(op), *(_cell(by_dtype.get(dtype, [])) for dtype in dtypes), _text("; ".join(reasons))])
             )
     return "\n".join(lines) + "\n"
+
+
+def _costs(rows: Sequence[Row]) -> list[str]:
+    """A section for the slow ones among these ops, from their families' metadata."""
+    # The metadata imports torch, which the command line must start without.
+    from atenforge.conformance.spec.costs import SLOW
+    from atenforge.conformance.spec.families import costs_of, family_names
+
+    ran = {(row.family, row.op) for row in rows}
+    families = sorted({family for family, _ in ran}.intersection(family_names()))
+    costs = [cost for family in families for cost in costs_of(family) if (family, cost.op) in ran]
+    if not costs:
+        return []
+    return [
+        "",
+        "## Costs",
+        "",
+        f"These calls take over {SLOW} times PyTorch's time, and ops that are built on them cost about as much. The "
+        "figures are for float32 on one thread of an AMD EPYC, with torch 2.13 and ONNX Runtime 1.32, and vary by "
+        "about a third from run to run. "
+        "`python -m atenforge.conformance.reports.timing` measures them on your machine.",
+        "",
+        _row(["op", "inputs", "times PyTorch's time"]),
+        "|---|---|---|",
+        *(_row([_text(cost.op), _text(cost.on), str(cost.times)]) for cost in sorted(costs, key=lambda cost: cost.op)),
+    ]
 
 
 def _cell(rows: list[Row]) -> str:

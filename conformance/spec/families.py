@@ -5,11 +5,13 @@ from __future__ import annotations
 import importlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 import torch
 
 from atenforge import ops
+from atenforge.conformance.spec.costs import Cost
 from atenforge.conformance.spec.expectations_file import ExpectationsFile
 from atenforge.conformance.spec.gates import Environment
 from atenforge.conformance.spec.metadata import OpCase
@@ -62,11 +64,25 @@ def cases_of(family: str) -> list[OpCase]:
 
 
 def declared_cases(family: str) -> list[OpCase]:
-    """The `CASES` of the family's `cases.py` and `*_cases.py`."""
+    return [case for module in _metadata(family) for case in module.CASES]
+
+
+def costs_of(family: str) -> list[Cost]:
+    """Empty for a family whose library is not installed."""
+    try:
+        return [cost for module in _metadata(family) for cost in getattr(module, "COSTS", ())]
+    except ModuleNotFoundError as error:
+        if error.name != "torchvision":
+            raise
+        return []
+
+
+def _metadata(family: str) -> list[ModuleType]:
+    """The family's `cases.py` and `*_cases.py`."""
     modules = [name for name in family_modules(Path(ops.__file__).parent / family) if name.endswith("cases")]
     if not modules:
         raise LookupError(f"there is no family {family}: choose from {', '.join(family_names())}")
-    return [case for module in modules for case in importlib.import_module(module).CASES]
+    return [importlib.import_module(module) for module in modules]
 
 
 def device_expectations(family: str, device: str) -> ExpectationsFile | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 
 from atenforge.conformance import OpCase
+from atenforge.conformance.spec.costs import Cost
 from atenforge.ops.elementwise import (
     arithmetic,
     bits,
@@ -166,3 +167,5 @@ CASES = [
     OpCase("view_as_real", complex_parts.view_as_real),
     OpCase("view_as_complex", complex_parts.view_as_complex),
 ]
+
+COSTS = [Cost("nextafter", 110, "100,000 elements", torch.nextafter, lambda: [torch.randn(10**5), torch.randn(10**5)])]

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from atenforge.conformance import OpCase, torch_version
+from atenforge.conformance.spec.costs import Cost
 from atenforge.ops import HALVES, aten
 from atenforge.ops.linalg import (
     cholesky,
@@ -135,4 +136,46 @@ CASES = [
     exact("linalg.polar", roots.polar, resize=redrawn, enabled_if=_NEW),
     exact("linalg.vander", powers.linalg_vander),
     exact("vander", powers.vander, samples=samples.vandermonde, op=torch.vander, dtypes=[*DTYPES, torch.int32]),
+]
+
+
+def _square(size: int = 256) -> list[torch.Tensor]:
+    """Well-conditioned, with a determinant near 1."""
+    return [torch.eye(size) + torch.randn(size, size) / (2 * size**0.5)]
+
+
+def _symmetric() -> list[torch.Tensor]:
+    return [a @ a.mT for a in _square()]
+
+
+def _system(*operands: torch.Tensor) -> list[torch.Tensor]:
+    return [*operands, torch.randn(256, 8)]
+
+
+_SQUARE, _SYSTEM = "256 by 256", "256 by 256, with 8 right-hand sides"
+
+COSTS = [
+    Cost("linalg.eig", 97, "128 by 128", torch.linalg.eig, lambda: _square(128)),
+    Cost("linalg.eigvals", 95, "128 by 128", torch.linalg.eigvals, lambda: _square(128)),
+    Cost("linalg.det", 46, _SQUARE, torch.linalg.det, _square),
+    Cost("linalg.slogdet", 50, _SQUARE, torch.linalg.slogdet, _square),
+    Cost("linalg.lu_factor", 37, _SQUARE, torch.linalg.lu_factor, _square),
+    Cost("linalg.ldl_factor", 72, _SQUARE, torch.linalg.ldl_factor, _symmetric),
+    Cost("linalg.solve", 43, _SYSTEM, torch.linalg.solve, lambda: _system(*_square())),
+    Cost("linalg.lu_solve", 58, _SYSTEM, torch.linalg.lu_solve, lambda: _system(*torch.linalg.lu_factor(*_square()))),
+    Cost(
+        "linalg.ldl_solve",
+        230,
+        _SYSTEM,
+        torch.linalg.ldl_solve,
+        lambda: _system(*torch.linalg.ldl_factor(*_symmetric())),
+    ),
+    Cost("cholesky_solve", 56, _SYSTEM, lambda a, b: torch.cholesky_solve(b, a), lambda: _system(*_square())),
+    Cost(
+        "linalg.solve_triangular",
+        85,
+        _SYSTEM,
+        lambda a, b: torch.linalg.solve_triangular(a, b, upper=True),
+        lambda: _system(*_square()),
+    ),
 ]

@@ -3,6 +3,7 @@ from __future__ import annotations
 import torch
 
 from atenforge.conformance import OpCase, Sample
+from atenforge.conformance.spec.costs import Cost
 from atenforge.ops import FLOATS, aten
 from atenforge.ops.reduction import (
     calculus,
@@ -138,4 +139,14 @@ CASES = [
         matcher=lambda sample: sample.input.isnan().any(),
     ),
     OpCase("hash_tensor.boundaries", samples=samples.float_boundaries, op=torch.hash_tensor, dtypes=FLOATS),
+]
+
+COSTS = [
+    Cost(
+        "cumprod",
+        1800,
+        "100,000 elements, some over 1, whose product passes 1e154 or 1e-154",
+        lambda x: x.cumprod(0),
+        lambda: [2 * torch.rand(10**5)],
+    ),
 ]

@@ -3,6 +3,7 @@ from __future__ import annotations
 import torch
 
 from atenforge.conformance import OpCase, torch_version
+from atenforge.conformance.spec.costs import Cost
 from atenforge.ops import HALVES, INTEGERS
 from atenforge.ops.special import bessel, gamma, incomplete_gamma, polynomials, probability, samples
 
@@ -99,3 +100,5 @@ CASES = [
         for alias, opinfo in _ALIASES.items()
     ),
 ]
+
+COSTS = [Cost("erfinv", 73, "100,000 elements", torch.erfinv, lambda: [torch.rand(10**5)])]

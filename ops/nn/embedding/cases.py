@@ -5,6 +5,7 @@ import functools
 import torch
 
 from atenforge.conformance import OpCase
+from atenforge.conformance.spec.costs import Cost
 from atenforge.ops import FLOATS, aten
 from atenforge.ops.nn.embedding import bags, lookup, samples
 
@@ -41,4 +42,15 @@ CASES = [
             (aten._embedding_bag_forward_only.default, bags.embedding_bag_forward_only, samples.padded_bags),
         )
     ),
+]
+
+COSTS = [
+    Cost(
+        "nn.functional.embedding_bag",
+        times,
+        f"the {mode}s of 10,000 bags of 10 rows of 64",
+        functools.partial(torch.nn.functional.embedding_bag, mode=mode),
+        lambda: [torch.randint(10**4, (10**4, 10)), torch.randn(10**4, 64)],
+    )
+    for mode, times in (("sum", 135), ("mean", 79))
 ]
