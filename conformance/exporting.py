@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from atenforge.converters.frontends.exported.capture import as_module
-from atenforge.converters.frontends.exported.source import ModuleSource
+from atenforge.converters.frontends.eager.source import EagerSource
 from atenforge.converters.program import Program
 from atenforge.converters.request import Request
 
 
 def export(model: Any, args: tuple[Any, ...], **options: Any) -> Program:
-    program, _ = Request.of(ModuleSource(as_module(model), args, {}), **options).convert()
+    program = Request.of(EagerSource(model, args, {}), **options).convert().program
     return program

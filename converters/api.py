@@ -39,8 +39,8 @@ def export(
     """Converts a model to ONNX, or raises ExportError with every reason why it can't.
 
     Args:
-        model: An `nn.Module`, an `ExportedProgram`, a TorchScript module or function, what `parse_ir` returns, or the
-            path of a `.pt2` file, a TorchScript archive or IR text.
+        model: An `nn.Module`, a function, an `ExportedProgram`, a TorchScript module or function, what `parse_ir`
+            returns, or the path of a `.pt2` file, a TorchScript archive or IR text.
         args: Example positional inputs. A captured program brings its own.
         f: Where to write the model. A failed export leaves an existing file as it was.
         kwargs: Example keyword inputs.
@@ -76,8 +76,9 @@ def export(
             runtime=runtime,
         )
         report(f"converting for {request.target}")
-        program, _ = request.convert()
-        for example in request.examples(program) if verify else ():
+        conversion = request.convert()
+        program = conversion.program
+        for example in request.examples(conversion) if verify else ():
             report(f"comparing with PyTorch at {example.label}")
             verify_program(program, request.source.reference(), example)
     if f is not None:
@@ -89,8 +90,8 @@ def export(
 def check(model: Any, args: Any = (), **options: Any) -> CheckReport:
     """Lists every op, argument, dtype and dynamic dim that `export` would refuse, and writes nothing.
 
-    `options` are those of `export` that describe the model: from `kwargs` to `runtime`. A model that torch can't
-    capture at all raises ExportError, as it does there.
+    `options` are those of `export` that describe the model: from `kwargs` to `runtime`. A model that fails on its
+    example inputs raises ExportError, as it does there.
     """
     with TORCH_LOCK:
         return dry_run(_request(model, args, **options))
@@ -100,6 +101,8 @@ def verify(
     model: Any, args: Any = (), *, reproduction_dir: str | os.PathLike[str] | None = None, **options: Any
 ) -> VerifyReport:
     """Exports the model and compares it with PyTorch, on `args` and at other sizes of its dynamic dims.
+
+    It also looks for inputs that take each side of the model's branches, and reports the sides that it never reached.
 
     On a mismatch the report names the first call that diverges and who is at fault, and a standalone script that
     reproduces it is written to `reproduction_dir`, if one is given. `options` are as for `check`.

@@ -76,11 +76,10 @@ def test_autocast_regions_cast_as_pytorch_does():
 @pytest.mark.parametrize(
     "condition", [lambda n: n % 2 == 0, lambda n: n < 7, lambda n: n / 4 < 1.6, lambda n: math.floor(n * 0.5) != 3]
 )
-def test_a_python_branch_on_a_size_is_checked_at_run_time(condition):
+def test_a_python_branch_on_a_size_keeps_both_sides(condition):
     def model(x):
         return x + 1 if condition(x.shape[0]) else x - 1
 
     program = atenforge.export(model, torch.ones(4), dynamic_shapes=({0: torch.export.Dim.AUTO},))
-    torch.testing.assert_close(program(torch.ones(2))[0], model(torch.ones(2)))
-    with pytest.raises(Exception, match=r"take another path at control_flow_test\.py:\d+"):
-        program(torch.ones(7))
+    for n in range(9):
+        torch.testing.assert_close(program(torch.ones(n))[0], model(torch.ones(n)))

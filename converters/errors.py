@@ -12,7 +12,7 @@ class ExportError(Exception):
 
 
 class CaptureError(ExportError):
-    """torch.export could not trace the model."""
+    """The model raises on its example inputs."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,10 +48,11 @@ class UnsupportedModelError(ExportError):
 class StatefulModelError(ExportError):
     """The model's results depend on tensors or attributes that it also updates."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], lines: Sequence[str] = (), *, only_in_training: bool = False) -> None:
+        advice = "call model.eval()" if only_in_training else "pass the state in and return it"
         super().__init__(
             f"the model's results depend on {', '.join(names)}, which it also updates, and ONNX keeps no state "
-            "between runs: call model.eval(), or pass the state in and return it"
+            f"between runs: {advice}" + "".join(f"\n  at {line}" for line in lines)
         )
 
 

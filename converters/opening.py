@@ -9,9 +9,11 @@ from typing import Any
 
 from torch.export import ExportedProgram
 
-from atenforge.converters.frontends.exported import capture
-from atenforge.converters.frontends.exported.source import ModuleSource, ProgramSource
+from atenforge.converters.frontends.eager.source import EagerSource
+from atenforge.converters.frontends.exported.files import load_program
+from atenforge.converters.frontends.exported.source import ProgramSource
 from atenforge.converters.frontends.source import Source
+from atenforge.converters.frontends.torchscript.embedded import call_script
 from atenforge.converters.frontends.torchscript.source import open_script
 
 
@@ -21,7 +23,7 @@ def open_source(model: Any, args: Any, kwargs: Mapping[str, Any] | None) -> Sour
     if script := open_script(model, args, keywords):
         return script
     if isinstance(model, str | os.PathLike):
-        model = capture.load_program(Path(model))
+        model = load_program(Path(model))
     if isinstance(model, ExportedProgram):
         return ProgramSource(model, args, keywords)
-    return ModuleSource(capture.as_module(model), args, keywords)
+    return EagerSource(model, args, keywords, call_script)

@@ -33,6 +33,14 @@ class Example:
 
 
 @dataclasses.dataclass(frozen=True)
+class Conversion:
+    program: Program
+    probe: SizeProbe
+    branches: Sequence[str]  # The lines of the `if`s that have both their sides in the graph.
+    lacks_weights: bool
+
+
+@dataclasses.dataclass(frozen=True)
 class Request:
     source: Source
     target: Target
@@ -66,29 +74,33 @@ class Request:
         output_axes = {name: axes for name, axes in (dynamic_axes or {}).items() if name in naming.outputs}
         return Request(source, target, naming, dynamic_shapes, ranges, output_axes)
 
-    def convert(self) -> tuple[Program, SizeProbe]:
+    def convert(self) -> Conversion:
         source, naming = self.source, self.naming
         converted = source.convert(self.target, naming, self.dynamic_shapes)
         g, outputs = converted.g, converted.outputs
-        probe, input_count = SizeProbe(g, converted.checks), len(g.main.inputs) - converted.weight_inputs
+        input_count = len(g.main.inputs) - converted.weight_inputs
+        probe = SizeProbe(g, converted.checks, input_count)
         if len(naming.inputs) > input_count:
             raise ExportError(f"got {len(naming.inputs)} input names, but the model has {input_count} inputs")
         shape_requests.require_dynamic(g, naming)
         model = assemble(g, outputs, naming.outputs, converted.output_names)
         shape_requests.name_output_axes(model, self.output_axes)
         if self.ranges:
-            if len(self.ranges) == len(g.main.inputs):
+            if len(self.ranges) == input_count:
                 probe.require_range(*map(self._profile_shapes, profiles.POINTS))
             model.metadata_props[profiles.METADATA_KEY] = profiles.metadata(self.ranges)
         leaves = structures.leaves((source.args, source.kwargs))
         fed = [isinstance(leaf, torch.Tensor) for leaf in leaves]
         if sum(fed) < input_count:
             fed = [isinstance(leaf, torch.Tensor) or type(leaf) is int for leaf in leaves]
-        return Program(model, [x.is_complex for x in outputs], list(source.kwargs), converted.fed or fed), probe
+        program = Program(model, [x.is_complex for x in outputs], list(source.kwargs), converted.fed or fed)
+        return Conversion(program, probe, converted.branches, converted.weight_inputs > 0)
 
-    def examples(self, program: Program) -> Iterator[Example]:
+    def examples(self, conversion: Conversion) -> Iterator[Example]:
         """The user's inputs, and those inputs at a profile's three shapes."""
-        if program.model.graph.inputs and not (self.source.args or self.source.kwargs):
+        if conversion.lacks_weights:
+            raise ExportError("verifying needs the model's weights, and they hold no data")
+        if conversion.program.model.graph.inputs and not (self.source.args or self.source.kwargs):
             raise ExportError("verifying needs example inputs, and this model came without any")
         yield Example("the example inputs", self.source.args, self.source.kwargs)
         for point in profiles.POINTS if self.ranges else ():

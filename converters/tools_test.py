@@ -1,6 +1,7 @@
 """check, verify, lowers and translation_table."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -145,9 +146,34 @@ def test_a_fault_in_the_runtime_is_found(monkeypatch, only_when_optimizing):
     assert (report.op, report.fault) == ("aten.relu.default", "runtime")
 
 
-def test_a_path_that_capture_did_not_take_is_found():
-    report = atenforge.verify(lambda x: x + 1 if x.shape[0] > 1 else x, X, dynamic_axes={"x": [0]})
+def test_sizes_that_a_check_turns_away_are_found():
+    with pytest.warns(UserWarning, match="holds only for sizes"):
+        report = atenforge.verify(lambda x: x if x.shape[0] > 1 else (x, x), X, dynamic_axes={"x": [0]})
     assert (report.ok, report.op, report.fault) == (False, None, "capture")
+
+
+def two_branches(x):
+    if x.sum() > 1:
+        x = x.relu()
+    if x[0, 0] == 12345:
+        x = x + 1
+    return x * 2 if x.shape[0] % 7 == 0 else x
+
+
+def test_verify_reaches_for_both_sides_of_each_branch():
+    report = atenforge.verify(two_branches, X, dynamic_axes={"x": [0]})
+    assert report.ok
+    (side,) = report.unreached
+    assert re.fullmatch(r"the true side of tools_test.py:\d+: if x\[0, 0\] == 12345:", side)
+    assert f"Never reached {side}" in str(report)
+
+
+def test_a_fault_on_a_side_that_the_example_does_not_take_is_found():
+    atenforge.lowers(aten.relu.default)(lambda g, x: x + 1)
+    report = atenforge.verify(two_branches, X)
+    assert (report.matched, report.ok) == (["the example inputs"], False)
+    assert "at the example with x made positive" in report.mismatch
+    assert report.op == "aten.relu.default"
 
 
 @pytest.mark.parametrize("opset", [18, parse_target().opsets[-1]])

@@ -19,7 +19,7 @@ from atenforge.converters.engine.recorder import Recorder
 from atenforge.converters.engine.replay import Replay
 from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.engine.variables import Variable
-from atenforge.converters.errors import CaptureError, first_line
+from atenforge.converters.errors import first_line
 from atenforge.converters.output.assembly import serialize
 from atenforge.ops import Builder
 from atenforge.ops.core.targets import Target
@@ -113,10 +113,7 @@ def static_trial(recording: Recording, target: Target, *, legalized: bool = True
 
 def export_trial(recording: Recording, function: Callable[..., Any], runtime: str, opset: int) -> Trial:
     inputs = tuple(x.clone() for x in recording.sample.tensors)
-    try:
-        proto = export(on_tensors(function, recording.sample), inputs, runtime=runtime, opset_version=opset).model_proto
-    except CaptureError as error:
-        raise NotApplicableError(str(error)) from error
+    proto = export(on_tensors(function, recording.sample), inputs, runtime=runtime, opset_version=opset).model_proto
     try:
         onnx.checker.check_model(proto, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import onnx_ir as ir
 
-from atenforge.converters.diagnose.blame import Fault, Reproduction, first_divergence
+from atenforge.converters.diagnose.blame import Divergence, Fault, Reproduction, first_divergence
 from atenforge.converters.diagnose.comparison import ReferenceRunError, is_random, run_reference, verify_program
+from atenforge.converters.diagnose.sides import SideSearch
 from atenforge.converters.engine.size_probes import SizeProbe
-from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.errors import CheckFailedError, ExportError, VerificationError
 from atenforge.converters.frontends.source import tensor_inputs
 from atenforge.converters.output.reproduction import write_reproduction
@@ -23,7 +25,7 @@ _FAULTS: dict[Fault, str] = {
     "lowering": "atenforge's lowering of this op",
     "passes": "atenforge's graph passes (constant folding, or the merging of nodes)",
     "runtime": "ONNX Runtime",
-    "capture": "the capture: the model takes another path in Python than the one that torch.export recorded",
+    "capture": "the capture: the file holds only for some inputs, and its run-time check turns these away",
     "rounding": "nobody: the op is right on PyTorch's own arguments, and magnifies the rounding errors before it",
 }
 
@@ -40,6 +42,7 @@ class VerifyReport:
     error: str | None = None
     fault: Fault | None = None
     script: Path | None = None
+    unreached: Sequence[str] = ()  # The sides of the model's branches that no compared input took.
 
     @property
     def ok(self) -> bool:
@@ -47,6 +50,7 @@ class VerifyReport:
 
     def __str__(self) -> str:
         lines = [f"Matches PyTorch at {label}." for label in self.matched]
+        lines += [f"Never reached {side}" for side in self.unreached]
         details = {
             "first call that diverges": self.op,
             "in module": self.module,
@@ -60,10 +64,12 @@ class VerifyReport:
 
 
 def compare_and_explain(request: Request, reproduction_dir: str | os.PathLike[str] | None) -> VerifyReport:
-    program, probe = request.convert()
+    conversion = request.convert()
+    program, probe = conversion.program, conversion.probe
     matched: list[str] = []
-    given = list(request.examples(program))
-    for example in (*given, *(() if request.ranges else _other_sizes(request, program, probe))):
+    given, search = list(request.examples(conversion)), SideSearch(request, conversion.branches)
+    other_sizes = () if request.ranges else _other_sizes(request, probe)
+    for example in itertools.chain(given, other_sizes, search.further_examples(probe)):
         try:
             verify_program(program, request.source.reference(), example)
         except ReferenceRunError:
@@ -73,14 +79,13 @@ def compare_and_explain(request: Request, reproduction_dir: str | os.PathLike[st
             return _explain(request, program, example, matched, error, reproduction_dir)
         else:
             matched.append(example.label + " (in shape and dtype: the model is random)" * is_random(program))
-    return VerifyReport(matched)
+            search.note(example)
+    return VerifyReport(matched, unreached=search.report())
 
 
-def _other_sizes(request: Request, program: Program, probe: SizeProbe) -> Iterator[Example]:
-    tensors = tensor_inputs(request.source)
-    if len(program.model.graph.inputs) == len(tensors):
-        for shapes in probe.other_shapes([list(x.shape) for x in tensors]):
-            yield request.at(f"the shapes {', '.join(map(str, shapes))}", shapes)
+def _other_sizes(request: Request, probe: SizeProbe) -> Iterator[Example]:
+    for shapes in probe.other_shapes([list(x.shape) for x in tensor_inputs(request.source)]):
+        yield request.at(f"the shapes {', '.join(map(str, shapes))}", shapes)
 
 
 def _explain(
@@ -97,15 +102,13 @@ def _explain(
     reproduction = Reproduction(program.model, inputs, expected)
     if isinstance(error.__cause__, CheckFailedError):
         report = dataclasses.replace(report, fault="capture")
-    elif captured := getattr(request.source, "program", None):
-        found = first_divergence(captured, request.target, pytree.tree_leaves((example.args, example.kwargs)), inputs)
-        if found:
-            reproduction = found.reproduction
-            report = dataclasses.replace(
-                report, op=found.op, module=found.module, source=found.source, error=found.error, fault=found.fault
-            )
-        else:
-            report = dataclasses.replace(report, fault="capture" if reproduction.error(optimized=False) else "runtime")
+    elif found := _divergence(request, example, inputs):
+        reproduction = found.reproduction
+        report = dataclasses.replace(
+            report, op=found.op, module=found.module, source=found.source, error=found.error, fault=found.fault
+        )
+    elif not reproduction.error(optimized=False):
+        report = dataclasses.replace(report, fault="runtime")
     if folder is None:
         return report
     try:
@@ -114,3 +117,10 @@ def _explain(
     except OSError as error:
         raise ExportError(f"{report}\ncan't write the reproduction to {folder}: {error.strerror}") from error
     return dataclasses.replace(report, script=script)
+
+
+def _divergence(request: Request, example: Example, inputs: Sequence[Any]) -> Divergence | None:
+    try:
+        return first_divergence(request.source, request.target, example, inputs)
+    except ExportError:  # The model can't be captured at these inputs, which the mismatch already tells.
+        return None

@@ -36,6 +36,10 @@ _IN_PLACE = op_set(
 )
 
 
+class UnknownLayoutError(UnsupportedError):
+    """A call depends on strides that the front end has not given."""
+
+
 def _name(op: OpOverload) -> str:
     return str(schema(op).name).removeprefix("aten::")
 
@@ -63,8 +67,11 @@ def sharing_test(
         return lambda: True
 
     def stand_in(x: Any) -> Any:
+        if isinstance(x, Variable) and x.example is None and not _depends_on_strides(op, bound):
+            value = x.cell.value
+            return torch.empty([n if isinstance(n, int) else 2 for n in value.shape], dtype=value.dtype, device="meta")
         if isinstance(x, Sym | Number) or (isinstance(x, Variable) and x.example is None):
-            raise UnsupportedError(f"can't tell whether {op} made a copy, and its result or its argument is written")
+            raise UnknownLayoutError(f"can't tell whether {op} made a copy, and its result or its argument is written")
         if isinstance(x, Variable) and x.example is not None:
             return hollow(x.example)
         return "meta" if isinstance(x, torch.device) else x
@@ -78,6 +85,10 @@ def sharing_test(
         return shares_memory(pytree.tree_leaves(op(*args, **kwargs))[index], original)
 
     return is_shared
+
+
+def _depends_on_strides(op: OpOverload, bound: Mapping[str, Any]) -> bool:
+    return _name(op) not in _IN_PLACE or bound.get("memory_format") not in (None, torch.preserve_format)
 
 
 def hollow(example: torch.Tensor) -> torch.Tensor:

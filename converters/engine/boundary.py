@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from atenforge.converters.engine.checks import Check
+from atenforge.converters.engine.checks import Check, Checks
 from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.engine.variables import Variable
 from atenforge.converters.errors import ExportError, UnsupportedModelError
-from atenforge.ops import Builder, Tensor
+from atenforge.ops import Builder, Sym, Tensor
 from atenforge.ops.core.numbers import SCALAR_TYPES, scalar_dtype
 
 
@@ -54,6 +54,15 @@ class Converted:
     output_names: Sequence[str] = ()  # Better defaults than numbers, if there are any.
     fed: Sequence[bool] = ()  # Which of the flattened arguments are inputs, if that is more than the tensors.
     weight_inputs: int = 0  # How many of the last inputs are weights that hold no data.
+    branches: Sequence[str] = ()  # The source lines of the model's own branches that have both sides in the graph.
+
+
+def check_tied_dims(fed: Tensor, checks: Checks) -> None:
+    """A runtime does not hold two dims of one name to one size, so the file must."""
+    for axis, dim in enumerate(fed.shape):
+        if isinstance(dim, Sym) and dim.sources() != [f"dim {axis} of {fed.name}"]:
+            message = f"The program was captured with dim {axis} of {fed.name} tied to {' and '.join(dim.sources())}"
+            checks.require(fed.g.sizes.read(fed, axis, fed.name or "", kind="input") == dim, message)
 
 
 def finish(interpreter: Interpreter, results: Iterable[Any]) -> list[Tensor]:

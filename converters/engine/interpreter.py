@@ -176,7 +176,7 @@ def _require_plain_memory(variable: Variable, storage_offset: object) -> None:
     """Strides address the memory behind a tensor, while their lowering addresses its elements in order."""
     example = variable.example
     if example is None:
-        raise UnsupportedError("the memory layout of its argument is not known")
+        raise aliasing.UnknownLayoutError("the memory layout of its argument is not known")
     shifted = storage_offset is not None and example_size(example.storage_offset())
     if shifted or not aliasing.hollow(example).is_contiguous():
         raise UnsupportedError("its argument is a view or is not contiguous: pass it a contiguous clone")

@@ -47,6 +47,17 @@ class Layouts:
         sizes = [*map(self.hint, x.shape)]
         return example if sizes == list(example.shape) else torch.empty(sizes, dtype=x.dtype, device="meta")
 
+    def suggest(self, atom: Atom, example: int) -> None:
+        """For a number that is read from a tensor."""
+        if atom.kind == "value":
+            self._hints.setdefault(atom, example)
+
+    def observe(self, x: Tensor, sizes: Sequence[int]) -> None:
+        """Takes the sizes that a real run gave a tensor in place of any that were guessed."""
+        for size, n in zip(x.shape, sizes, strict=True):
+            if isinstance(size, Sym) and size.atom:
+                self._hints[size.atom] = n
+
     def contiguous(self, x: Tensor) -> torch.Tensor | None:
         sizes = [max(self.hint(size), 0) for size in x.shape]
         return self._checked(x, torch.empty(sizes, dtype=x.dtype, device="meta")) if self.enabled else None

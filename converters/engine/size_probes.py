@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 from atenforge.converters.engine.checks import Check
@@ -16,13 +17,16 @@ Shapes = list[list[int]]
 
 # Beyond this, a model may take too long to verify.
 _LARGEST_PROBED = 4096
+_MOST_SWEPT_ELEMENTS = 1 << 20
+_SWEPT = (*range(8), *(2**power + step for power in range(3, 11) for step in (0, 1)))
 
 
 class SizeProbe:
     """Shapes are those of the graph's inputs, in order, as PyTorch has them."""
 
-    def __init__(self, g: Builder, checks: Sequence[Check]) -> None:
-        self._g, self._checks = g, checks
+    def __init__(self, g: Builder, checks: Sequence[Check], input_count: int) -> None:
+        """The inputs after the first `input_count` are weights."""
+        self._g, self._checks, self._inputs = g, checks, g.main.inputs[:input_count]
 
     def require_range(self, smallest: Shapes, usual: Shapes, largest: Shapes) -> None:
         """Refuses a profile within which a check is sure to fail."""
@@ -41,6 +45,8 @@ class SizeProbe:
 
     def other_shapes(self, example: Shapes) -> Iterator[Shapes]:
         """Larger and smaller, with the sizes of two axes swapped, and beyond each size that the graph compares with."""
+        if len(example) != len(self._inputs):  # An int is an input too.
+            return
         given = self._assignment(example)
         groups = _tied(given)
         points = [{atom: resize(n) for atom, n in given.items()} for resize in (lambda n: n + 1, lambda n: 2 * n)]
@@ -53,6 +59,16 @@ class SizeProbe:
         for shapes in (self._shapes(point, example) for point in points):
             if shapes not in seen:
                 seen.append(shapes)
+                yield shapes
+
+    def sweep(self, example: Shapes) -> Iterator[Shapes]:
+        """Each group of axes at the small sizes, and round each power of two."""
+        if len(example) != len(self._inputs):
+            return
+        given = self._assignment(example)
+        for size, tied in itertools.product(_SWEPT, _tied(given)):
+            shapes = self._shapes(given | dict.fromkeys(tied, size), example)
+            if sum(map(math.prod, shapes)) <= _MOST_SWEPT_ELEMENTS:
                 yield shapes
 
     def _far_sides(self, given: dict[Atom, int], tied: list[Atom]) -> list[int]:
@@ -73,14 +89,14 @@ class SizeProbe:
 
     def _assignment(self, shapes: Shapes) -> dict[Atom, int]:
         assignment = {}
-        for x, shape in zip(self._g.main.inputs, shapes, strict=True):
+        for x, shape in zip(self._inputs, shapes, strict=True):
             for size, n in zip(x.shape, shape, strict=False):
                 if isinstance(size, Sym) and size.atom:
                     assignment[size.atom] = n
         return assignment
 
     def _shapes(self, assignment: dict[Atom, int], like: Shapes) -> Shapes:
-        pairs = zip(self._g.main.inputs, like, strict=True)
+        pairs = zip(self._inputs, like, strict=True)
         return [[value_at(size, assignment) for size in x.shape[: len(shape)]] for x, shape in pairs]
 
 

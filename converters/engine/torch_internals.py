@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -12,7 +11,6 @@ import sympy
 import torch
 from torch._decomp import decomposition_table
 from torch._ops import HigherOrderOperator, OpOverload
-from torch._subclasses.fake_impls import get_fast_op_impls
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv
 from torch.utils import _pytree as pytree
@@ -82,38 +80,6 @@ def is_autocast(op: OpOverload, device: str) -> bool:
 
 def _has_kernel(op: OpOverload, key: Any) -> bool:
     return torch._C._dispatch_has_kernel(op.name()) and torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key)
-
-
-@contextlib.contextmanager
-def traced_as(op: OpOverload, stand_in: Callable[..., Any]) -> Iterator[None]:
-    """While tracing, `stand_in` computes the fake results of a composite op. Eager calls don't look here."""
-    original = dict(op.py_kernels)
-    op.py_kernels.update(dict.fromkeys([*original, torch._C.DispatchKey.CompositeImplicitAutograd], stand_in))
-    op._dispatch_cache.clear()
-    try:
-        yield
-    finally:
-        op.py_kernels.clear()
-        op.py_kernels.update(original)
-        op._dispatch_cache.clear()
-
-
-@contextlib.contextmanager
-def shaped_like_their_input(ops: Sequence[OpOverload]) -> Iterator[None]:
-    """While tracing with symbolic sizes, these ops' fake results come straight from their first argument."""
-
-    def result(in_place: bool, mode: FakeTensorMode, x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
-        with mode:
-            return x if in_place else torch.empty_like(x)
-
-    shortcuts = get_fast_op_impls()
-    added = {op: functools.partial(result, schema(op).is_mutable) for op in ops if op not in shortcuts}
-    shortcuts.update(added)
-    try:
-        yield
-    finally:
-        for op in added:
-            del shortcuts[op]
 
 
 def run_eagerly(op: OpOverload, args: Any, kwargs: Any) -> Any:

@@ -61,22 +61,3 @@ def test_memory_sharing_shows_without_data():
     x = torch.empty(2, 3, device="meta")
     assert internals.shares_memory(x, x.reshape(-1))
     assert not internals.shares_memory(x, x.t().reshape(-1))
-
-
-def test_a_shortcut_gives_an_activation_s_fake_result_and_is_taken_back():
-    class Model(torch.nn.Module):
-        def forward(self, x):
-            return aten.hardswish(x.permute(0, 2, 1)[:, ::2]), aten.hardswish_(x.permute(2, 0, 1) * 2)
-
-    def results():
-        internals.FakeTensorMode.cache_clear()
-        program = torch.export.export(Model(), (torch.ones(3, 4, 6),), dynamic_shapes=[{0: torch.export.Dim("n")}])
-        values = [node.meta["val"] for node in program.graph.nodes if "hardswish" in str(node.target)]
-        return [(str(x.shape), str(x.stride()), x.dtype) for x in values]
-
-    expected = results()
-    with internals.shaped_like_their_input([aten.hardswish.default, aten.hardswish_.default]):
-        assert results() == expected
-    with internals.shaped_like_their_input([aten.slice.Tensor]):
-        assert results() != expected
-    assert results() == expected

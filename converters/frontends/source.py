@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -9,7 +10,26 @@ import torch
 
 from atenforge.converters.engine.boundary import Converted, Naming
 from atenforge.converters.frontends import structures
+from atenforge.ops import Builder, Tensor
 from atenforge.ops.core.targets import Target
+from atenforge.ops.core.tensor import Origin
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """One result of one call, in the graph and in PyTorch."""
+
+    origin: Origin
+    value: Tensor
+    expected: torch.Tensor
+    op: Any
+    arguments: Any  # PyTorch's own, as (args, kwargs), from before the call.
+    position: int | None  # Among the call's results, if it has several.
+
+    @staticmethod
+    def copied(arguments: Any) -> Any:
+        """Later calls may write to them, though not to weights."""
+        return structures.map_tensors(lambda x: x if isinstance(x, torch.nn.Parameter) else x.clone(), arguments)
 
 
 class Source(Protocol):
@@ -26,6 +46,14 @@ class Source(Protocol):
 
     def convert(self, target: Target, naming: Naming, dynamic_shapes: Any) -> Converted:
         """Builds the graph. `dynamic_shapes` is the user's; without it, the axes in `naming` are the dynamic ones."""
+
+    def steps(self, new_builder: Callable[[], Builder], args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Step]:
+        """Converts it again as the last time, beside PyTorch's run on these inputs. Empty if it can't be followed."""
+        return []
+
+    def sides_taken(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> set[tuple[str, bool]]:
+        """The sides of the last conversion's `branches` that PyTorch takes on these inputs."""
+        return set()
 
 
 def tensor_inputs(source: Source) -> list[torch.Tensor]:

@@ -83,23 +83,26 @@ def _rebuild_leaf(value: Any, path: Path, walk: _Walk) -> Any:
         inner = dataclasses.replace(
             walk, objects=(*walk.objects, id(value)), takes_numbers=dataclasses.is_dataclass(value)
         )
-        members = {name: _rebuild(member, (*path, str(name)), inner) for name, member in _members(value).items()}
-        return _with_members(value, members) if walk.copies else value
+        members = {name: _rebuild(member, (*path, str(name)), inner) for name, member in members_of(value).items()}
+        return with_members(value, members) if walk.copies else value
     is_data = isinstance(value, torch.Tensor) or (walk.takes_numbers and isinstance(value, int | float))
     return walk.visit(Leaf(path, value, bool(walk.objects))) if is_data or not walk.objects else value
 
 
-def _members(value: Any) -> dict[Any, Any]:
+def members_of(value: Any) -> dict[Any, Any]:
+    """What a container or an object holds, by key, position or name."""
     if isinstance(value, (*_OPAQUE, int, float, str)):
         return {}
     if isinstance(value, dict):
-        return dict(value)
+        return dict(dict.items(value))  # A subclass may compute its items when they are asked for.
     return dict(enumerate(value)) if isinstance(value, list | tuple) else attributes(value)
 
 
-def _with_members(value: Any, members: dict[Any, Any]) -> Any:
+def with_members(value: Any, members: dict[Any, Any]) -> Any:
+    """A copy that holds these in place of its own."""
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), members.values())
+        kind: Any = type(value)
+        return kind._make(members.values()) if hasattr(kind, "_make") else kind(members.values())
     if not isinstance(value, list | dict):
         return with_attributes(value, members)
     changed = copy.copy(value)
@@ -113,7 +116,7 @@ def _tensors_in(value: Any, seen: set[int]) -> Iterator[bool]:
         yield True
     elif id(value) not in seen:
         seen.add(id(value))
-        for member in _members(value).values():
+        for member in members_of(value).values():
             yield from _tensors_in(member, seen)
 
 

@@ -17,11 +17,13 @@ from atenforge.converters.engine.control.flow import Flow
 from atenforge.converters.engine.control.forms import Form, Held, Joiner, ScalarForm, flatten
 from atenforge.converters.engine.control.memory import Checkpoint, Places, contents, fill
 from atenforge.converters.engine.control.values import Abandoned, Raised, is_unknown, negation
-from atenforge.ops import Number, Tensor
+from atenforge.ops import Number, Tensor, UnsupportedError
 from atenforge.ops.core.inference import op_set
 from atenforge.ops.core.tensor import Graph
 
 Side = Callable[[], list[Any]]
+# Told why two sides can't be joined. Gives the condition's value on the side to keep, and the message for the other.
+Fallback = Callable[[UnsupportedError], tuple[bool, str]]
 
 _HARMLESS = op_set(
     "Add And Cast Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Neg Not Or Reshape Shape Sub Where"
@@ -50,6 +52,7 @@ def branch(
     otherwise: Side,
     reachable: Iterable[Any],
     example: bool | None = None,
+    fallback: Fallback | None = None,
 ) -> list[Any]:
     """The results of the side that a run takes. `reachable` has the values from outside that either side may change,
     and `example` is what the condition is for the example inputs."""
@@ -63,7 +66,14 @@ def branch(
         if isinstance(second, Raised):
             return _only(flow, first, condition, second)
         first.taken, second.taken = example is True, example is False
-        return _join(flow, joiner, condition, [first, second])
+        try:
+            return _join(flow, joiner, condition, [first, second])
+        except UnsupportedError as error:
+            if fallback is None:
+                raise
+            keeps_first, message = fallback(error)
+        kept, holds = (first, condition) if keeps_first else (second, negation(condition))
+        return _only(flow, kept, holds, Raised(message))
 
 
 def _explore(flow: Flow, side: Side, start: Checkpoint) -> _Path | Raised:

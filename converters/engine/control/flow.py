@@ -15,16 +15,15 @@ from atenforge.converters.engine.layouts import Layouts
 from atenforge.converters.engine.torch_internals import OpOverload, pytree
 from atenforge.converters.engine.variables import Variable, map_nested
 from atenforge.converters.errors import ExportError
-from atenforge.ops import Builder, Number, Sym
+from atenforge.ops import Number, Sym
 from atenforge.ops.core.errors import NeedsFixedSizeError
 from atenforge.ops.core.numbers import sources_of
 from atenforge.ops.core.tensor import Graph
 
 
 class Flow:
-    def __init__(self, g: Builder, layouts: Layouts, memory: Memory) -> None:
-        self.g, self.layouts, self.memory = g, layouts, memory
-        self.interpreter = Interpreter(g)
+    def __init__(self, interpreter: Interpreter, layouts: Layouts, memory: Memory) -> None:
+        self.g, self.interpreter, self.layouts, self.memory = interpreter.g, interpreter, layouts, memory
         self.problems, self.checks = self.interpreter.problems, self.interpreter.checks
 
     def call(self, op: OpOverload, *args: Any, **kwargs: Any) -> Any:

@@ -20,6 +20,7 @@ from atenforge.converters.engine.control.values import UNINITIALIZED, Instance, 
 from atenforge.converters.engine.layouts import Layouts
 from atenforge.converters.engine.variables import Variable
 from atenforge.ops import Builder, Dim, Number, Sym, Tensor, UnsupportedError, same
+from atenforge.ops.core.dtypes import dtype_name
 from atenforge.ops.core.numbers import scalar_dtype
 
 
@@ -60,6 +61,8 @@ class Form:
         return self.samples[0].original
 
     def outward(self, value: Any) -> Any:
+        if any(isinstance(sample.original, Number) for sample in self.samples):
+            return value  # It is one of the engine's own flags.
         example = next((sample.original for sample in self.samples if sample.taken), UNINITIALIZED)
         return self.joiner.host.outward(value, example)
 
@@ -83,6 +86,25 @@ class ScalarForm(Form):
         return self.outward(self.g.item(next(tensors)))
 
 
+class _Option(ScalarForm):
+    """One of several functions or modules. What passes through the If or Loop is its number."""
+
+    def __init__(self, joiner: Joiner, samples: Sequence[Held]) -> None:
+        super().__init__(joiner, samples)
+        self.options = {id(sample.value): sample.value for sample in samples}
+
+    def key(self) -> Any:
+        return list(self.options)
+
+    def tensors(self, held: Held) -> list[Tensor]:
+        return [self.g.tensor(0 if held.value is UNINITIALIZED else list(self.options).index(id(held.value)))]
+
+    def build(self, tensors: Iterator[Tensor]) -> Any:
+        host = self.joiner.host
+        example = next((list(self.options).index(id(x.value)) for x in self.samples if x.taken), UNINITIALIZED)
+        return host.choice(host.outward(self.g.item(next(tensors), low=0), example), list(self.options.values()))
+
+
 class _Mutable(Form):
     def __init__(self, joiner: Joiner, samples: Sequence[Held]) -> None:
         super().__init__(joiner, samples)
@@ -104,7 +126,8 @@ class _Tensor(_Mutable):
         values = [sample.state for sample in tensors]
         self.is_variable = isinstance(tensors[0].value, Variable)
         if other := [x for x in values if (x.dtype, x.rank) != (values[0].dtype, values[0].rank)]:
-            raise MismatchError(f"one path gives {values[0]} and another {other[0]}, but ONNX needs one dtype and rank")
+            first, second = (f"{dtype_name(x.dtype)} of rank {x.rank}" for x in (values[0], other[0]))
+            raise MismatchError(f"one path gives {first} and another {second}, but ONNX needs one dtype and rank")
         self.dtype, self.contiguous = values[0].dtype, all(sample.contiguous for sample in samples)
         self.shape = [joiner.common_size(sizes) for sizes in zip(*(x.shape for x in values), strict=True)]
 
@@ -147,7 +170,7 @@ class _Members(_Mutable):
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
         members = {key: part.build(tensors) for key, part in zip(self.keys, self.parts, strict=True)}
-        container = self.joiner.host.rebuild(self.samples[0].value, members)
+        container = self.joiner.host.rebuild([sample.value for sample in self.samples], members)
         return self.entangled(container) if isinstance(container, list | dict) else container
 
 
@@ -219,6 +242,8 @@ class Joiner:
             return Form(self, defined)
         if self.host.mixes_numbers and (mixed := self._mixed_numbers(defined)):
             return mixed
+        if all(map(self.host.is_option, values)):
+            return _Option(self, defined)
         if other := [x for x in values if describe(x) != describe(first)]:
             raise MismatchError(f"one path gives {describe(first)} and another {describe(other[0])}")
         if scalar_kind(first):

@@ -45,7 +45,8 @@ def contents(place: Any) -> Any:
             return place.cell_contents
         except ValueError:
             return UNINITIALIZED
-    return list(place) if isinstance(place, list) else dict(place)
+    # A subclass of dict may compute its items when they are asked for.
+    return list(place) if isinstance(place, list) else dict(dict.items(place))
 
 
 def fill(place: Any, value: Any) -> None:
@@ -89,7 +90,8 @@ class Checkpoint:
             self.places[id(value)] = value
             if isinstance(value, list | dict | CellType):
                 self._before[id(value)] = contents(value)
-            self.add(tuple(_members(value)))
+            if not self._memory.host.lists_places:
+                self.add(tuple(_members(value)))
 
     def add_if_older(self, variable: Variable) -> None:
         """Adds those of a variable's cells that were there when the checkpoint was made."""
@@ -137,7 +139,7 @@ def _differs(place: Any, before: Any) -> bool:
     if isinstance(place, CellType):
         return contents(place) is not before
     if isinstance(place, dict):
-        return _differs(list(place), list(before)) or _differs(list(place.values()), list(before.values()))
+        return _differs([*dict.keys(place)], [*before]) or _differs([*dict.values(place)], [*before.values()])
     return len(place) != len(before) or any(a is not b for a, b in zip(place, before, strict=True))
 
 

@@ -68,7 +68,7 @@ def roll(flow: Flow, loop: Loop, done: int, initial: list[Any]) -> list[Any]:
                     raise
                 flow.checks.require(negation(entering), raised.message)
                 return initial[1:]
-            except Exception:
+            except BaseException:
                 start.restore()
                 raise
 

@@ -27,8 +27,9 @@ class Missing(enum.Enum):
 UNINITIALIZED, UNKNOWN = Missing.UNINITIALIZED, Missing.UNKNOWN
 
 
-class Jump(Exception):
-    """Leaves the block being evaluated, and is no fault of the call that raised it."""
+class Jump(BaseException):
+    """Leaves the block being evaluated, and is no fault of the call that raised it. A model's own `except Exception`
+    lets it pass."""
 
 
 class Raised(Jump):

@@ -9,7 +9,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 
-from atenforge.converters.engine.boundary import Converted, Naming, finish
+from atenforge.converters.engine.boundary import Converted, Naming, check_tied_dims, finish
 from atenforge.converters.engine.checks import Checks
 from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.engine.stand_ins import carried_state, refuse_state
@@ -19,7 +19,7 @@ from atenforge.converters.engine.variables import Variable, read
 from atenforge.converters.errors import ExportError
 from atenforge.converters.frontends.exported import guards
 from atenforge.converters.frontends.exported.walker import Observer, Walker
-from atenforge.ops import Builder, Dim, Sym, Tensor, UnsupportedError
+from atenforge.ops import Builder, Dim, Tensor, UnsupportedError
 
 _STORED = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 
@@ -107,12 +107,7 @@ def _tensor_input(
     value = g.input(name, example.dtype, shape)
     for formula, dim_name in fresh.items():
         symbols.bind_input(formula, g.sizes.named[dim_name], checks)
-    # A runtime does not hold two dims of one name to one size.
-    fed = g.main.inputs[-1]
-    for axis, dim in enumerate(fed.shape):
-        if isinstance(dim, Sym) and dim.sources() != [f"dim {axis} of {name}"]:
-            message = f"The program was captured with dim {axis} of {name} tied to {' and '.join(dim.sources())}"
-            checks.require(g.sizes.read(fed, axis, name, kind="input") == dim, message)
+    check_tied_dims(g.main.inputs[-1], checks)
     return Variable(value, example)
 
 

@@ -1,4 +1,4 @@
-"""A module or a captured program with its example inputs, as `export` takes it."""
+"""A captured program with its example inputs, as `export` takes it."""
 
 from __future__ import annotations
 
@@ -7,60 +7,20 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.export import Dim, ExportedProgram
+from torch.export import ExportedProgram
 
 from atenforge.converters.engine.boundary import Converted, Naming
 from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.errors import ExportError
-from atenforge.converters.frontends.exported import capture, conversion
-from atenforge.converters.frontends.source import resized, tensor_inputs, with_tensors
+from atenforge.converters.frontends.exported import conversion, stepping
+from atenforge.converters.frontends.source import Source, Step, tensor_inputs
 from atenforge.ops import Builder
 from atenforge.ops.core.dtypes import describe
 from atenforge.ops.core.targets import Target
 
 
 @dataclasses.dataclass
-class ModuleSource:
-    module: torch.nn.Module
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    program: ExportedProgram | None = None
-
-    def __post_init__(self) -> None:
-        capture.bind(self.module, self.args, self.kwargs)
-
-    def input_names(self) -> list[str]:
-        args, kwargs = with_tensors(self, [x.detach() for x in tensor_inputs(self)])
-        leaves, _ = pytree.tree_flatten_with_path(capture.bind(self.module, args, kwargs))
-        names = {id(leaf): "_".join(str(entry).strip("[].'") for entry in path) for path, leaf in leaves}
-        return [names[id(x)] for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
-
-    def reference(self) -> Callable[..., Any]:
-        return self.module
-
-    def convert(self, target: Target, naming: Naming, dynamic_shapes: Any) -> Converted:
-        if hasattr(dynamic_shapes, "dynamic_shapes"):  # A ShapesCollection, or AdditionalInputs.
-            dynamic_shapes = dynamic_shapes.dynamic_shapes(self.module, self.args, self.kwargs)
-        # Tensors of our own: torch.export leaves marks on those it is given, and takes one given twice for one input.
-        tensors = [x.detach() for x in tensor_inputs(self)]
-        if dynamic_shapes is not None:
-            arguments = capture.bind(self.module, *with_tensors(self, tensors))
-            requested = {id(x): axes for x, axes in capture.requested_axes(arguments, dynamic_shapes)}
-            naming = dataclasses.replace(naming, axes=[requested.get(id(x), {}) for x in tensors])
-        # It also fixes an axis whose example size is 1, so it gets two of that slice.
-        for position, axes in enumerate(naming.axes):
-            x = tensors[position]
-            tensors[position] = resized(x, [max(n, 2) if axis in axes else n for axis, n in enumerate(x.shape)])
-        if dynamic_shapes is None and any(naming.axes):
-            dynamic_shapes = torch.export.ShapesCollection()
-            for x, axes in zip(tensors, naming.axes, strict=True):
-                dynamic_shapes[x] = dict.fromkeys(axes, Dim.DYNAMIC)
-        self.program = capture.capture(self.module, *with_tensors(self, tensors), dynamic_shapes)
-        return conversion.convert(Builder(target), self.program, naming)
-
-
-@dataclasses.dataclass
-class ProgramSource:
+class ProgramSource(Source):
     program: ExportedProgram
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -92,3 +52,6 @@ class ProgramSource:
         if dynamic_shapes is not None:
             raise ExportError("an ExportedProgram's shapes are settled: give dynamic_shapes to torch.export.export")
         return conversion.convert(Builder(target), self.program, naming)
+
+    def steps(self, new_builder: Callable[[], Builder], args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Step]:
+        return stepping.steps(new_builder(), self.program, pytree.tree_leaves((args, kwargs)))

@@ -11,7 +11,8 @@ from atenforge.converters.engine import schemas
 from atenforge.converters.engine.control import runs
 from atenforge.converters.engine.control.flow import Flow
 from atenforge.converters.engine.control.memory import STALE, Memory
-from atenforge.converters.engine.control.values import UNKNOWN, Abandoned, Jump, is_unknown
+from atenforge.converters.engine.control.values import UNKNOWN, Abandoned, is_unknown
+from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.engine.layouts import Layouts
 from atenforge.converters.engine.stand_ins import stand_in
 from atenforge.converters.engine.torch_internals import OpOverload, composite, pytree, schema
@@ -22,7 +23,7 @@ from atenforge.converters.frontends.torchscript.handlers import handler_of
 from atenforge.converters.frontends.torchscript.ir import Block, Node
 from atenforge.converters.frontends.torchscript.storage import Storage
 from atenforge.converters.frontends.torchscript.values import Outputs
-from atenforge.ops import Builder, Dim, Sym, Tensor, UnsupportedError
+from atenforge.ops import Dim, Sym, Tensor, UnsupportedError
 from atenforge.ops.core.registry import lowerings
 from atenforge.ops.core.tensor import Origin
 
@@ -30,8 +31,8 @@ MAX_STEPS = 500_000
 
 
 class Evaluator(Flow):
-    def __init__(self, g: Builder, layouts: Layouts, memory: Memory, storage: Storage) -> None:
-        super().__init__(g, layouts, memory)
+    def __init__(self, interpreter: Interpreter, layouts: Layouts, memory: Memory, storage: Storage) -> None:
+        super().__init__(interpreter, layouts, memory)
         self.storage = storage
         self.values: dict[int, Any] = {}
         # Tracing does arithmetic on sizes in 0-d tensors. These are the sizes that such tensors hold.
@@ -79,7 +80,7 @@ class Evaluator(Flow):
                 return _as_outputs(node, self._evaluate(node, inputs))
         except Abandoned:
             return self._unknown(node)
-        except (Jump, ExportError):
+        except ExportError:
             raise
         except Exception as error:
             self.interpreter.report(node.origin, error)

@@ -13,11 +13,13 @@ from atenforge.converters.engine.boundary import Converted, Naming, finish
 from atenforge.converters.engine.control.memory import Memory
 from atenforge.converters.engine.control.runs import Run
 from atenforge.converters.engine.control.values import Raised
+from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.engine.layouts import Layouts
 from atenforge.converters.engine.stand_ins import carried_state, refuse_state
 from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.engine.variables import Variable
 from atenforge.converters.errors import ExportError, UnsupportedModelError
+from atenforge.converters.frontends.source import Source
 
 # These register the handlers of TorchScript's own nodes.
 from atenforge.converters.frontends.torchscript import (  # noqa: F401
@@ -67,7 +69,7 @@ class _Reference(torch.nn.Module):
             raise ExportError(f"TorchScript can't run the model: {str(error).strip().splitlines()[-1]}") from error
 
 
-class ScriptSource:
+class ScriptSource(Source):
     def __init__(
         self, script: Script, args: tuple[Any, ...], kwargs: dict[str, Any], module: torch.nn.Module | None
     ) -> None:
@@ -112,9 +114,9 @@ class ScriptSource:
     def _build(
         self, g: Builder, names: list[str], axes: list[Axes], unknown: Collection[Key] = ()
     ) -> tuple[Converted, Storage]:
-        memory, layouts = Memory(), Layouts(enabled=_strides_matter(self.script))
+        memory, layouts = Memory(), Layouts(enabled=strides_matter(self.script))
         storage = Storage(g, memory, unknown)
-        ev = Evaluator(g, layouts, memory, storage)
+        ev = Evaluator(Interpreter(g), layouts, memory, storage)
         remaining = zip(names, axes, strict=True)
 
         def graph_input(example: torch.Tensor) -> Variable:
@@ -156,7 +158,7 @@ class ScriptSource:
         refuse_state(carried)
 
 
-def _strides_matter(script: Script) -> bool:
+def strides_matter(script: Script) -> bool:
     return any(
         "Tensor(a!)" in node.signature or any(word in node.kind for word in _ASKING_FOR_STRIDES)
         for node in script.body.walk()

@@ -1,0 +1,118 @@
+"""Every private torch API that the capture uses. internals_test.py states what it relies on."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import torch
+
+from atenforge.converters.engine.torch_internals import TORCH_FOLDER, TorchDispatchMode
+
+_C: Any = torch._C
+Wrapper = TypeVar("Wrapper", bound=torch.Tensor)
+Modes = tuple[list[Any], list[Any], Any]
+
+NO_TORCH_FUNCTION = _C._disabled_torch_function_impl
+MODULE_CALL = torch.nn.Module._call_impl.__code__
+MODULE_REGISTRIES = ("_parameters", "_buffers", "_modules")
+_HIGHER_ORDER_CODE = (f"{TORCH_FOLDER}_higher_order_ops/", f"{TORCH_FOLDER}nn/attention/flex_attention.py")
+
+
+class DispatchMode(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise the first op imports dynamo, which takes seconds."""
+        return False
+
+
+def make_wrapper(kind: type[Wrapper], rank: int, dtype: torch.dtype, device: torch.device) -> Wrapper:
+    """A tensor without memory, for whose sizes and strides torch's C++ code asks the dispatch mode."""
+    make: Any = torch.Tensor._make_wrapper_subclass
+    wrapper: Wrapper = make(kind, (1,) * rank, dtype=dtype, device=device, dispatch_sizes_strides_policy="sizes")
+    return wrapper
+
+
+def pop_modes() -> Modes:
+    """Takes every function mode and dispatch mode off its stack, and turns `torch.func`'s transforms off."""
+    function_modes = [_C._pop_torch_function_stack() for _ in range(_C._len_torch_function_stack())]
+    dispatch_modes = [_C._pop_torch_dispatch_stack(None) for _ in range(_C._len_torch_dispatch_stack())]
+    without_transforms = _C._DisableFuncTorch()
+    without_transforms.__enter__()
+    return function_modes, dispatch_modes, without_transforms
+
+
+def push_modes(modes: Modes) -> None:
+    function_modes, dispatch_modes, without_transforms = modes
+    without_transforms.__exit__(None, None, None)
+    for mode in reversed(function_modes):
+        _C._push_on_torch_function_stack(mode)
+    for mode in reversed(dispatch_modes):
+        _C._push_on_torch_dispatch_stack(mode)
+
+
+def without_autograd() -> contextlib.AbstractContextManager[None]:
+    """Composite ops then reach a dispatch mode whole. Unlike inference mode, it leaves no mark on new tensors."""
+    guard: contextlib.AbstractContextManager[None] = _C._AutoDispatchBelowADInplaceOrView()
+    return guard
+
+
+def is_in_transform() -> bool:
+    """Whether `vmap` or another of `torch.func`'s transforms is running. Its tensors wrap ours."""
+    return bool(_C._are_functorch_transforms_active())
+
+
+def autocast_devices(*, in_dispatch: bool) -> list[str]:
+    """The kinds of device on which autocast is on. A dispatch mode runs with it off, and must look back."""
+    depth = torch.autocast_increment_nesting()
+    torch.autocast_decrement_nesting()
+    if depth == 1:
+        return []
+    with torch.overrides.enable_reentrant_dispatch() if in_dispatch else contextlib.nullcontext():
+        return [device for device in ("cpu", "cuda") if torch.is_autocast_enabled(device)]
+
+
+def uncompiled(model: Any) -> Any:
+    """The module behind what `torch.compile` returns; anything else as it is."""
+    return vars(model).get("_modules", {}).get("_orig_mod", model) if isinstance(model, torch.nn.Module) else model
+
+
+def script_callables() -> list[type]:
+    """The classes of TorchScript's functions and methods, in a torch that has them."""
+    return [getattr(_C, name) for name in ("ScriptFunction", "ScriptMethod") if hasattr(_C, name)]
+
+
+@contextlib.contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+def in_onnx_export() -> contextlib.AbstractContextManager[None]:
+    """Makes `torch.onnx.is_in_onnx_export()` true."""
+    return replaced(importlib.import_module("torch.onnx._internal.exporter._flags"), "_is_onnx_exporting", True)
+
+
+@contextlib.contextmanager
+def exporting() -> Iterator[None]:
+    """Tells a model that it is being exported, and keeps `torch.compile` from compiling it."""
+    with contextlib.ExitStack() as stack:
+        if "torch._dynamo" in sys.modules:
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        stack.enter_context(in_onnx_export())
+        stack.enter_context(replaced(torch.compiler, "_is_compiling_flag", True))
+        stack.enter_context(replaced(torch.compiler, "_is_exporting_flag", True))
+        stack.enter_context(replaced(torch.compiler, "is_dynamo_compiling", _true_for_higher_order_ops()))
+        yield
+
+
+def _true_for_higher_order_ops() -> Callable[[], bool]:
+    """`torch.cond` and its like then call their operator at once, as they do under dynamo."""
+    return lambda: sys._getframe(1).f_code.co_filename.startswith(_HIGHER_ORDER_CODE)

@@ -1,0 +1,96 @@
+"""The two torch modes through which a running model's calls reach the trace."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from atenforge.converters.engine.torch_internals import (
+    SYMBOLIC_TYPES,
+    FakeTensor,
+    HigherOrderOperator,
+    OpOverload,
+    schema,
+)
+from atenforge.converters.frontends.eager import calls, internals, overrides
+from atenforge.converters.frontends.eager.overrides import construction, higher_order, layout
+from atenforge.converters.frontends.eager.trace import Trace
+from atenforge.converters.frontends.eager.values.scalars import as_scalar, forced
+from atenforge.converters.frontends.eager.values.tensors import Traced
+
+# What torch's C++ code asks of a traced tensor. Where it wants plain numbers, it has to force them.
+_QUERIES: dict[str, Callable[..., Any]] = {
+    "aten::dim": lambda trace, x: len(trace.shape(x)),
+    "aten::sym_size": lambda trace, x, *dim: trace.shape(x)[dim[0]] if dim else trace.shape(x),
+    "aten::size": lambda trace, x, *dim: forced(trace.shape(x)[dim[0]]) if dim else [*map(forced, trace.shape(x))],
+    "aten::sym_numel": lambda trace, x: math.prod(trace.shape(x)),
+    "aten::numel": lambda trace, x: forced(math.prod(trace.shape(x))),
+    "aten::sym_stride": layout.strides_for_torch,
+    "aten::stride": lambda trace, x: [*map(forced, layout.strides_for_torch(trace, x))],
+    "aten::sym_storage_offset": lambda trace, x: 0,
+    "aten::storage_offset": lambda trace, x: 0,
+    "aten::is_contiguous": layout.is_contiguous,
+    "aten::sym_is_contiguous": layout.is_contiguous,
+    "aten::is_strides_like_format": lambda trace, x, memory_format: False,
+    "aten::is_non_overlapping_and_dense": layout.is_contiguous,
+    "aten::lift_fresh": construction.from_outside,
+    "aten::lift_fresh_copy": construction.from_outside,
+}
+
+
+class _Dispatch(internals.DispatchMode):
+    def __init__(self, trace: Trace) -> None:
+        super().__init__()
+        self._trace = trace
+
+    def __torch_dispatch__(self, op: OpOverload, types: Sequence[type], args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if any(kind not in (Traced, FakeTensor) for kind in types):
+            return NotImplemented  # Another subclass turns the call into calls on the tensors that it holds.
+        if query := _QUERIES.get(schema(op).name):
+            return query(self._trace, *args, **kwargs)
+        if op.namespace == "profiler":
+            return op(*args, **kwargs)
+        devices = internals.autocast_devices(in_dispatch=True)
+        return calls.dispatch(self._trace, op, args, kwargs, devices, self._open)
+
+    def _open(self, definition: Callable[[], Any]) -> Any:
+        with self:
+            return definition()
+
+
+class _Functions(TorchFunctionMode):
+    def __init__(self, trace: Trace) -> None:
+        super().__init__()
+        self._trace = trace
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        override = overrides.TABLE.get(function)
+        if override is None and isinstance(function, HigherOrderOperator):
+            override, self._trace.uses_higher_order_ops = higher_order.handler(function.name()), True
+        if override is not None and not internals.is_in_transform():
+            with self:
+                result = override(self._trace, *args, **kwargs)
+            if result is not NotImplemented:
+                return result
+        result = function(*args, **kwargs)
+        return as_scalar(result) if type(result) in SYMBOLIC_TYPES else result
+
+
+@contextlib.contextmanager
+def tracing(trace: Trace) -> Iterator[None]:
+    # A cast that autocast has cached in one side of a branch would be used in the other.
+    was_caching = torch.is_autocast_cache_enabled()
+    torch.set_autocast_cache_enabled(False)
+    try:
+        with internals.exporting(), torch.no_grad(), internals.without_autograd(), _Functions(trace), _Dispatch(trace):
+            yield
+    finally:
+        torch.set_autocast_cache_enabled(was_caching)
+        torch.clear_autocast_cache()

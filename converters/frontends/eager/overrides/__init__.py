@@ -1,0 +1,13 @@
+"""Torch's functions that read sizes or values before they call an op, written again so that those stay symbolic."""
+
+from atenforge.converters.frontends.eager.overrides import (  # noqa: F401  They fill the table.
+    construction,
+    functional,
+    indexing,
+    layout,
+    pieces,
+    reading,
+)
+from atenforge.converters.frontends.eager.overrides.table import TABLE
+
+__all__ = ["TABLE"]

@@ -1,0 +1,130 @@
+"""Functions whose ops take a plain number in PyTorch, and a traced one in our lowerings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from atenforge.converters.frontends.eager.calls import call
+from atenforge.converters.frontends.eager.overrides.table import method, overrides
+from atenforge.converters.frontends.eager.trace import Trace
+from atenforge.converters.frontends.eager.values.scalars import TracedScalar, compute
+from atenforge.converters.frontends.eager.values.tensors import Traced
+from atenforge.ops import aten, known
+
+# By mode, number of spatial axes and antialiasing.
+_RESIZES = {
+    **{("nearest", n, False): f"upsample_nearest{n}d" for n in (1, 2, 3)},
+    **{("nearest-exact", n, False): f"_upsample_nearest_exact{n}d" for n in (1, 2, 3)},
+    ("linear", 1, False): "upsample_linear1d",
+    ("bilinear", 2, False): "upsample_bilinear2d",
+    ("bilinear", 2, True): "_upsample_bilinear2d_aa",
+    ("bicubic", 2, False): "upsample_bicubic2d",
+    ("bicubic", 2, True): "_upsample_bicubic2d_aa",
+    ("trilinear", 3, False): "upsample_trilinear3d",
+}
+
+
+@overrides(functional.interpolate)
+def _interpolate(
+    trace: Trace,
+    input: torch.Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Any:
+    spatial = input.shape[2:]
+    if size is not None or scale_factor is None:
+        return NotImplemented
+    factors = scale_factor if isinstance(scale_factor, list | tuple) else [scale_factor] * len(spatial)
+    factors = [compute(float, trace.number(factor)) for factor in factors]
+    if len(factors) == len(spatial) and (recompute_scale_factor or mode == "area"):
+        size = [compute(int, n * factor) for n, factor in zip(spatial, factors, strict=True)]
+        return functional.interpolate(input, size, None, mode, align_corners, None, antialias)
+    name = _RESIZES.get((mode, len(spatial), antialias))
+    if name is None or not any(isinstance(factor, TracedScalar) for factor in factors):
+        return NotImplemented
+    corners = [] if mode.startswith("nearest") else [bool(align_corners)]
+    return call(trace, getattr(aten, name).vec, input, None, *corners, factors)
+
+
+@overrides(functional.one_hot)
+def _one_hot(trace: Trace, tensor: torch.Tensor, num_classes: Any = -1) -> Any:
+    return call(trace, aten.one_hot.default, tensor, trace.number(num_classes))
+
+
+@overrides(torch._pad_packed_sequence)
+def _pad_packed_sequence(trace: Trace, *args: Any) -> Any:
+    return call(trace, aten._pad_packed_sequence.default, *args)
+
+
+@overrides(functional.scaled_dot_product_attention)
+def _attention(trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    if not isinstance(kwargs.get("scale"), TracedScalar):
+        return NotImplemented
+    return call(trace, aten.scaled_dot_product_attention.default, *args, **kwargs)
+
+
+def _pool_over_everything(rank: int, reduce: Callable[..., torch.Tensor]) -> Callable[..., Any]:
+    """`avg_pool2d(x, x.shape[2:])` has a kernel that no attribute of ONNX's can hold."""
+
+    def pool(trace: Trace, input: torch.Tensor, kernel_size: Any, stride: Any = None, *args: Any, **kwargs: Any) -> Any:
+        sizes = kernel_size if isinstance(kernel_size, list | tuple) else [kernel_size] * rank
+        options = dict(zip(("padding", "dilation"), args, strict=False)) | kwargs
+        is_plain = len(args) < 2 and options.get("padding", 0) in (0, (0,) * rank) and options.get("dilation", 1) == 1
+        if not is_plain or options.get("return_indices") or options.get("divisor_override") or len(sizes) != rank:
+            return NotImplemented
+        pairs = list(zip(sizes, input.shape[-rank:], strict=True))
+        if not any(isinstance(size, TracedScalar) for size in sizes) or not all(known(a == b) for a, b in pairs):
+            return NotImplemented
+        return reduce(input, list(range(-rank, 0)), keepdim=True)
+
+    return pool
+
+
+for _rank in (1, 2, 3):
+    overrides(getattr(functional, f"avg_pool{_rank}d"))(_pool_over_everything(_rank, torch.mean))
+    overrides(getattr(functional, f"max_pool{_rank}d"))(_pool_over_everything(_rank, torch.amax))
+
+
+def _lookup_with_max_norm(lookup: Callable[..., torch.Tensor]) -> Callable[..., Any]:
+    """Eager rescales the rows that it reads, in place. They come out the same if all rows are rescaled, in a copy."""
+
+    def rescaling(trace: Trace, input: torch.Tensor, weight: torch.Tensor, *args: Any, **options: Any) -> Any:
+        if options.get("max_norm") is None:
+            return NotImplemented
+        rescaled = torch.renorm(weight, options.get("norm_type", 2.0), 0, options["max_norm"])
+        if type(weight) is Traced:
+            rows = torch.zeros_like(weight[:, :1], dtype=torch.bool).index_fill(0, input.flatten().long(), True)
+            weight.copy_(torch.where(rows, rescaled, weight))
+        else:
+            trace.stored.note_rescaled(weight, trace.stack.origin("max_norm"))
+        return lookup(input, rescaled, *args, **options | {"max_norm": None})
+
+    return rescaling
+
+
+overrides(functional.embedding)(_lookup_with_max_norm(functional.embedding))
+overrides(functional.embedding_bag)(_lookup_with_max_norm(functional.embedding_bag))
+
+
+@method("squeeze")
+@overrides(torch.squeeze)
+def _squeeze(trace: Trace, input: torch.Tensor, *dims: Any, dim: Any = None) -> Any:
+    """Whether a dynamic axis goes decides the result's rank, so that is a branch which no If can join."""
+    named = [*dims, dim] if dim is not None else dims
+    chosen = [x for entry in named for x in (entry if isinstance(entry, list | tuple) else [entry])]
+    shape = trace.shape(input)
+    candidates = chosen if named else range(len(shape))
+    if not shape or not any(isinstance(shape[axis], TracedScalar) for axis in candidates):
+        return NotImplemented
+    dropped = sorted({axis % len(shape) for axis in candidates if trace.sites.decide_rank(shape[axis] == 1)})
+    for axis in reversed(dropped):
+        input = input.select(axis, 0)
+    return input if dropped else input[...]

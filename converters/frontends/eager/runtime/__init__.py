@@ -1,0 +1,1 @@
+"""What rewritten code calls. On plain values each function does what Python does; on traced ones it builds a graph."""

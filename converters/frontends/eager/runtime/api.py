@@ -1,0 +1,26 @@
+"""The names that rewritten code uses."""
+
+from atenforge.converters.frontends.eager.runtime.branches import choose, if_, truth, unless_
+from atenforge.converters.frontends.eager.runtime.callees import callee
+from atenforge.converters.frontends.eager.runtime.comprehensions import each, generator, list_, when
+from atenforge.converters.frontends.eager.runtime.loops import for_, while_
+from atenforge.converters.frontends.eager.runtime.operators import and_, compare, item, not_, or_
+
+__all__ = [
+    "and_",
+    "callee",
+    "choose",
+    "compare",
+    "each",
+    "for_",
+    "generator",
+    "if_",
+    "item",
+    "list_",
+    "not_",
+    "or_",
+    "truth",
+    "unless_",
+    "when",
+    "while_",
+]

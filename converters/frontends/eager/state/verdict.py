@@ -1,0 +1,241 @@
+"""Decides whether what a call has changed in a model is state: something that a later call's results depend on.
+
+A scratch attribute is written before it is read. A cache holds what follows from constants and sizes, and a second
+call leaves it as it is. Two tests tell state from these. The model is called again in eager, and must give the same
+results. And it is traced once more, with stand-ins for all that depends on data or that changes with every call, and
+its results must not need them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import random
+import sys
+from collections.abc import Sequence
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import torch
+
+from atenforge.converters.engine.stand_ins import carried_state, stand_in
+from atenforge.converters.engine.variables import Variable
+from atenforge.converters.errors import ExportError, StatefulModelError
+from atenforge.converters.frontends import structures
+from atenforge.converters.frontends.eager import frames
+from atenforge.converters.frontends.eager.capture import Job, Run, capture
+from atenforge.converters.frontends.eager.dependence import depends_on_data
+from atenforge.converters.frontends.eager.state import eagerly
+from atenforge.converters.frontends.eager.state.holders import ABSENT
+from atenforge.converters.frontends.eager.state.snapshot import Change
+from atenforge.converters.frontends.eager.stored import Entry
+from atenforge.converters.frontends.eager.trace import Trace
+from atenforge.converters.frontends.eager.values.scalars import TracedScalar
+from atenforge.converters.frontends.eager.values.tensors import Traced, actual_of
+from atenforge.converters.frontends.source import resized
+from atenforge.ops import Sym, Tensor
+from atenforge.ops.core.liveness import live_nodes, live_values
+from atenforge.ops.core.numbers import scalar_dtype
+
+# A draw from Python's or NumPy's generator may change the results only now and then.
+_CALLS_OF_A_RANDOM_MODEL = 16
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
+
+Suspect = Change | Entry
+
+
+def refuse_state(job: Job, run: Run) -> None:
+    verdict = _Verdict(job, run)
+    culprits = verdict.rescaled_and_read() or (verdict.culprits() if run.changes or verdict.written else [])
+    if culprits:
+        names = [*dict.fromkeys(x.name or "a constant tensor" for x in culprits)]
+        raise StatefulModelError(names, verdict.lines(culprits), only_in_training=verdict.ends_with_training(culprits))
+
+
+class _Verdict:
+    def __init__(self, job: Job, run: Run) -> None:
+        self.job, self.run, self.snapshot = job, run, run.trace.snapshot
+        self.written = run.trace.stored.written()
+        self.at_risk = run.trace.stored.at_risk()
+
+    def rescaled_and_read(self) -> list[Suspect]:
+        """A weight that lookups rescale is state for whatever else reads it."""
+        rescaled = [entry for entry in self.run.trace.stored.entries.values() if entry.is_rescaled]
+        g = self.run.converted.g
+        nodes = list(live_nodes(g.main, live_values(g.main, self.run.converted.outputs))) if rescaled else []
+        readers = [node for node in nodes if "renorm" not in node.origin.op]
+        return [entry for entry in rescaled if any(x is entry.initial for node in readers for x in node.inputs)]
+
+    def culprits(self) -> list[Suspect]:
+        everything: list[Suspect] = [*self.run.changes, *self.written]
+        drifting, is_repeatable = self._repeat_in_eager(everything)
+        suspects = [x for x in everything if any(x is other for other in drifting) or self._holds_data(x)]
+        carried = self._probe(suspects) if suspects else []
+        return carried or ([] if is_repeatable else suspects or everything)
+
+    def _call(self) -> Any:
+        return eagerly.call(self.job.model, self.snapshot, self.job.args, self.job.kwargs)
+
+    def _repeat_in_eager(self, suspects: list[Suspect]) -> tuple[list[Suspect], bool]:
+        """Those that a second call changes again, and whether the results stay the same."""
+        is_random = any(isinstance(change.holder.container, _GENERATORS) for change in self.run.changes)
+        with eagerly.preserved(self.snapshot, self.at_risk):
+            try:
+                first, left = self._call(), [*map(_held_by, suspects)]
+            except Exception:  # It has no weights to run with.
+                return suspects, True
+            try:
+                later = [self._call()]
+                drifting = [x for x, held in zip(suspects, left, strict=True) if not _agree(held, _held_by(x))]
+                self._call_at_other_sizes()
+                later += [self._call() for _ in range(_CALLS_OF_A_RANDOM_MODEL if is_random else 1)]
+            except Exception:
+                return suspects, False
+        return drifting, all(_agree(first, result) for result in later)
+
+    def _call_at_other_sizes(self) -> None:
+        fed = iter(self.run.converted.g.main.inputs)
+        described = iter(self.job.inputs)
+
+        def grown(leaf: structures.Leaf) -> Any:
+            value = None if next(described) is None else next(fed)
+            if value is None or not isinstance(leaf.value, torch.Tensor):
+                return leaf.value
+            return resized(
+                leaf.value,
+                [n * 2 if isinstance(size, Sym) else n for size, n in zip(value.shape, leaf.value.shape, strict=False)],
+            )
+
+        with contextlib.suppress(Exception):  # The model need not take them.
+            eagerly.call(self.job.model, self.snapshot, *structures.map_leaves(grown, (self.job.args, self.job.kwargs)))
+
+    def _holds_data(self, suspect: Suspect) -> bool:
+        if isinstance(suspect, Entry):
+            return self.run.trace.memory.is_stale(suspect.variable) or depends_on_data(suspect.variable.read())
+        values = (self._graph_value(leaf) for leaf in _leaves(suspect.value))
+        return any(value is not None and depends_on_data(value) for value in values)
+
+    def _graph_value(self, leaf: Any) -> Tensor | None:
+        if isinstance(leaf, Traced):
+            return leaf.variable.read()
+        return self.run.converted.g.tensor(leaf.value) if isinstance(leaf, TracedScalar) else None
+
+    def _probe(self, suspects: list[Suspect]) -> list[Suspect]:
+        """Traces the call after the first, and gives those whose stand-ins its results need."""
+        stand_ins: dict[Tensor, str] = {}
+
+        def prepare(trace: Trace) -> None:
+            stand_ins.clear()
+            for change in self.run.changes:
+                position = next((str(i) for i, x in enumerate(suspects) if x is change), None)
+                value = _map_leaves(lambda leaf, at=position: _next_call_sees(trace, leaf, at, stand_ins), change.value)
+                held = change.holder.read() | {change.key: value}
+                if not isinstance(change.holder.container, (*_GENERATORS, np.ndarray)):
+                    change.holder.write({key: x for key, x in held.items() if x is not ABSENT})
+            for position, entry in enumerate(suspects):
+                if isinstance(entry, Entry):
+                    trace.stored.unknown.add(id(entry.tensor))
+                    stand_ins[trace.variable(entry.tensor).read()] = str(position)
+
+        try:
+            probed = capture(
+                dataclasses.replace(self.job, prepare=prepare), self.run.trace.plan, self.snapshot
+            ).converted
+        except ExportError:  # It needs their values to be converted at all.
+            return suspects
+        return [
+            suspects[int(position)] for position in dict.fromkeys(carried_state(probed.g, probed.outputs, stand_ins))
+        ]
+
+    def lines(self, culprits: Sequence[Suspect]) -> list[str]:
+        """Where each is first changed. For an attribute, that takes a call that is watched line by line."""
+        lines = [x.written_at.source for x in culprits if isinstance(x, Entry) and x.written_at]
+        pending = [x for x in culprits if isinstance(x, Change)]
+        last_line = ""
+
+        def watch(frame: FrameType, event: str, argument: Any) -> Any:
+            nonlocal last_line
+            if changed := [x for x in pending if x.key in x.holder.changes()]:
+                lines.append(last_line)
+                pending[:] = [x for x in pending if not any(x is other for other in changed)]
+            if frames.is_models(frame):
+                last_line = frames.source_line(frame.f_code.co_filename, frame.f_lineno)
+                return watch if pending else None
+            return None
+
+        debugger = sys.gettrace()
+        with eagerly.preserved(self.snapshot, self.at_risk), contextlib.suppress(Exception):
+            sys.settrace(watch if pending else debugger)
+            try:
+                self._call()
+            finally:
+                sys.settrace(debugger)
+        return [*dict.fromkeys(filter(None, lines))]
+
+    def ends_with_training(self, culprits: Sequence[Suspect]) -> bool:
+        """Whether the model leaves them alone in eval mode."""
+        modules = [module for module in self.snapshot.modules() if module.training]
+        with eagerly.preserved(self.snapshot, self.at_risk), contextlib.suppress(Exception):
+            for module in modules:
+                module.training = False
+            before = [*map(_held_by, culprits)]
+            self._call()
+            return bool(modules) and all(map(_agree, before, map(_held_by, culprits)))
+        return False
+
+
+def _leaves(value: Any) -> list[Any]:
+    found: list[Any] = []
+    _map_leaves(lambda leaf: found.append(leaf) or leaf, value)  # type: ignore[func-returns-value]
+    return found
+
+
+def _map_leaves(function: Any, value: Any) -> Any:
+    if isinstance(value, list) and any(not isinstance(x, torch.Tensor | int | float) for x in list.copy(value)):
+        return [_map_leaves(function, item) for item in list.copy(value)]  # It may hold a Run.
+    return structures.map_leaves(lambda leaf: function(leaf.value), value)
+
+
+def _held_by(suspect: Suspect) -> Any:
+    if isinstance(suspect, Entry):
+        return suspect.tensor.detach().clone()
+    return structures.map_tensors(lambda x: x.detach().clone(), suspect.holder.read().get(suspect.key, ABSENT))
+
+
+def _agree(a: Any, b: Any) -> bool:
+    first, second = structures.leaves(a), structures.leaves(b)
+    return len(first) == len(second) and all(map(_leaves_agree, first, second))
+
+
+def _leaves_agree(a: Any, b: Any) -> bool:
+    if not (isinstance(a, torch.Tensor) and isinstance(b, torch.Tensor)):
+        return type(a) is type(b) and (not isinstance(a, int | float | str | bytes) or a == b or a != a)
+    if (a.dtype, a.shape) != (b.dtype, b.shape):
+        return False
+    # Some kernels add in an order that varies from call to call.
+    return a.is_meta or torch.allclose(a, b, rtol=1e-5, atol=1e-7, equal_nan=True)
+
+
+def _next_call_sees(trace: Trace, leaf: Any, position: str | None, stand_ins: dict[Tensor, str]) -> Any:
+    """What one leaf of a changed value is in the probe: a stand-in if it is a suspect's, and else the example's."""
+    if isinstance(leaf, Traced):
+        actual = actual_of(leaf.variable)
+        if position is None and actual is not None:
+            return actual
+        old = leaf.variable.cell.value
+        value = stand_in(trace.g, old.dtype, [None] * old.rank if actual is None else actual.shape)
+        made = Traced.of(trace, Variable(value), leaf.device)
+        made.variable.cell.born = -1
+        trace.attach(made.variable, None if actual is None else actual.clone())
+    elif isinstance(leaf, int | float):
+        example = leaf.example if isinstance(leaf, TracedScalar) else leaf
+        if position is None and example is not None:
+            return example
+        value = stand_in(trace.g, scalar_dtype(leaf.value if isinstance(leaf, TracedScalar) else leaf), ())
+        made = trace.outward(trace.g.item(value), example)
+    else:
+        return leaf
+    if position is not None:
+        stand_ins[value] = position
+    return made
