@@ -10,5 +10,4 @@ from atenforge.converters.request import Request
 
 
 def export(model: Any, args: tuple[Any, ...], **options: Any) -> Program:
-    program = Request.of(EagerSource(model, args, {}), **options).convert().program
-    return program
+    return Request.of(EagerSource(model, args, {}), **options).convert().program

@@ -115,10 +115,18 @@ def test_a_profile_is_stored_and_verified():
     }
 
 
-def test_verifying_finds_a_branch_that_a_profile_s_range_crosses():
+def test_verifying_finds_a_fault_at_the_end_of_a_profile_s_range():
+    def model(x):
+        return x + (1 if torch.compiler.is_exporting() else x.shape[0] > 1)
+
     profile = Profile(min=[(1, 32)], opt=[(4, 32)], max=[(9, 32)])
     with pytest.raises(ExportError, match="min shapes"):
-        atenforge.export(lambda x: x + 1 if x.shape[0] > 1 else x, X, profile=profile, verify=True)
+        atenforge.export(model, X, profile=profile, verify=True)
+
+
+def test_an_axis_that_cannot_vary_is_named_with_the_call_that_fixes_it():
+    with pytest.raises(ExportError, match=r"dim 1 of x can't vary: it must be 32\n +at export_test.py.*\n +in block.0"):
+        atenforge.export(Net(), X, dynamic_axes={"x": [1]})
 
 
 @pytest.mark.parametrize(
@@ -134,7 +142,6 @@ def test_verifying_finds_a_branch_that_a_profile_s_range_crosses():
         ({"input_names": ["a"], "output_names": ["a"]}, "repeated: a"),
         ({"input_names": "images"}, "lists of non-empty strings"),
         ({"dynamic_axes": {"y": [0]}}, "the inputs are x"),
-        ({"dynamic_axes": {"x": [1]}}, "32"),
         ({"profile": Profile(min=[(4, 32)], opt=[(3, 32)], max=[(9, 32)])}, "axis 0 of x"),
         ({"profile": Profile(min=[(1,)], opt=[(3, 32)], max=[(9, 32)])}, "has 2 axes"),
         ({"model": "missing.pt2"}, "no such file"),

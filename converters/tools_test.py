@@ -164,7 +164,7 @@ def test_verify_reaches_for_both_sides_of_each_branch():
     report = atenforge.verify(two_branches, X, dynamic_axes={"x": [0]})
     assert report.ok
     (side,) = report.unreached
-    assert re.fullmatch(r"the true side of tools_test.py:\d+: if x\[0, 0\] == 12345:", side)
+    assert re.fullmatch(r"the true side of tools_test.py:\d+: if x\[0, 0\] == 12345", side)
     assert f"Never reached {side}" in str(report)
 
 

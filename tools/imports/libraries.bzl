@@ -1,6 +1,6 @@
 """Describes the Python libraries below some targets, for the test of their imports."""
 
-_Libraries = provider("The libraries at and below a target.", fields = ["entries"])
+_LibrariesInfo = provider("The libraries at and below a target.", fields = ["entries"])
 
 def _name(label):
     return "//%s:%s" % (label.package, label.name)
@@ -12,12 +12,12 @@ def _collect_impl(target, ctx):
         srcs = tuple([src.short_path.removeprefix(prefix) for src in ctx.rule.files.srcs]),
         deps = tuple([_name(dep.label) for dep in ctx.rule.attr.deps]),
     )
-    return _Libraries(entries = depset([entry], transitive = [dep[_Libraries].entries for dep in ctx.rule.attr.deps]))
+    return _LibrariesInfo(entries = depset([entry], transitive = [dep[_LibrariesInfo].entries for dep in ctx.rule.attr.deps]))
 
 _collect = aspect(implementation = _collect_impl, attr_aspects = ["deps"])
 
 def _library_list_impl(ctx):
-    entries = depset(transitive = [root[_Libraries].entries for root in ctx.attr.roots])
+    entries = depset(transitive = [root[_LibrariesInfo].entries for root in ctx.attr.roots])
     output = ctx.actions.declare_file(ctx.label.name + ".json")
     ctx.actions.write(output, json.encode(entries.to_list()))
     return DefaultInfo(files = depset([output]))

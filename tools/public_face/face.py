@@ -17,7 +17,7 @@ _MODULES = ("atenforge", "atenforge.ops", "atenforge.conformance")
 
 def current_face() -> list[str]:
     """A line for each: `atenforge.name`, `atenforge.name(parameters)` or `atenforge command --flag [choice]`."""
-    lines = []
+    lines: list[str] = []
     for module in map(importlib.import_module, _MODULES):
         for name in module.__all__:
             lines += _described(f"{module.__name__}.{name}", getattr(module, name))

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from types import CellType
 from typing import Any, TypeAlias
 
+from atenforge.converters.engine.aliasing import UnknownLayoutError
 from atenforge.converters.engine.control.host import Host
 from atenforge.converters.engine.control.runs import Run
 from atenforge.converters.engine.control.values import UNINITIALIZED, Instance
@@ -23,7 +24,7 @@ from atenforge.ops import UnsupportedError
 Places: TypeAlias = dict[int, Any]
 
 STALE = (
-    "it reads a value that a branch or a loop may have passed on under another name, "
+    "it reads a value that a branch, a loop or a reshape may have passed on under another name, "
     "through which it was then changed in place: clone it before changing it"
 )
 
@@ -187,6 +188,20 @@ class Memory:
             self._partners[key] = dict(others)
         for key in others:
             self._partners.setdefault(key, {}).update(own)
+
+    def separate_if_unknown(self, variable: Variable) -> None:
+        """Before a write: a tensor that may be either a view or a copy becomes its source's partner."""
+        variable.read()
+        for cell in reversed(variable.cell.ancestry()):
+            try:
+                if not cell.still_shared():
+                    return
+            except UnknownLayoutError:
+                assert cell.parent
+                sources = {id(source): source for source in cell.parent.ancestry()}
+                cell.parent = cell.view = None
+                self.entangle(variable, sources)
+                return
 
     def written(self, place: Any) -> None:
         self.stale.update(self._partners.get(id(place), {}))

@@ -184,7 +184,7 @@ class _Rolling:
         reported = len(self.flow.problems)
         try:
             results = self.loop.body(index, state)
-        except Jump:
+        except (Raised, _Inspected):
             del self.flow.problems[reported:]
             raise
         if len(self.flow.problems) > reported or is_unknown([results, list(self.start.changed().values())]):

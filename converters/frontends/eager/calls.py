@@ -83,6 +83,9 @@ class _Call:
         trace = self.trace
         for variable in self.written:
             trace.stored.before_write(variable, self.origin)
+            if trace.layouts.enabled:  # Otherwise the next run may be able to tell.
+                with contextlib.suppress(UnsupportedError):  # The lowering reports it.
+                    trace.memory.separate_if_unknown(variable)
         roots = [(cell, cell.value) for variable in self.written for cell in variable.cell.ancestry()]
         real = self._run_for_real()
         if self.is_fixed and real is not _NOT_RUN and not self.written and self._is_left_to_torch(real):

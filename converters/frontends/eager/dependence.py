@@ -79,4 +79,5 @@ def _sources_of_size(atom: Atom) -> Iterator[Tensor | Atom]:
             yield from _atoms(*(body.outputs[position].shape[axis] for body in node.bodies()))
         else:
             first, *others = _operands(node)
-            yield from (*_atoms(*first.shape), *others)
+            yield from _atoms(*first.shape)
+            yield from others

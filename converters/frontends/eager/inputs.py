@@ -95,7 +95,7 @@ def _entries_of_arguments(signature: inspect.Signature, leaves: Sequence[Leaf], 
 
 
 def _entries(leaves: Sequence[Leaf], depth: int, entry: Any) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Spreads an entry over leaves whose paths agree up to `depth`. It mirrors their containers, or lists their tensors."""
+    """Spreads an entry over leaves with one path up to `depth`. It mirrors their containers, or lists their tensors."""
     if entry is None:
         return
     if len(leaves[0].path) == depth:

@@ -13,10 +13,9 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from atenforge.converters.engine.control.values import Abandoned, negation
-from atenforge.converters.frontends.eager import frames
+from atenforge.converters.frontends.eager import frames, messages
 from atenforge.converters.frontends.eager.dependence import depends_on_data, is_about_sizes
 from atenforge.converters.frontends.eager.plan import Restart, Site
-from atenforge.converters.frontends.eager.rewriting import sources
 from atenforge.converters.frontends.eager.values.scalars import TracedScalar
 from atenforge.ops import Number, Sym, Tensor, UnsupportedError
 from atenforge.ops.core.numbers import sources_of, value_at
@@ -44,6 +43,8 @@ class Sites:
         trace = self._trace
         if scalar.kind is bool and (known := self.known(scalar.value)) is not None:
             return known
+        if trace.follows_example and scalar.example is not None:
+            return scalar.example
         if not self.ask_for_rewrite(with_user=scalar.kind is not bool):
             return self.pin(scalar)
         if not goes_on or scalar.example is None or trace.plan.wasted_calls + trace.calls < _CHEAP_CALLS:
@@ -175,7 +176,7 @@ class Sites:
 
     def is_writing_a_message(self) -> bool:
         """Whether a number that is being formatted goes to an exception or a log, where it decides nothing."""
-        return not self._trace.is_running or sources.only_reports(self._trace.stack.frames())
+        return not self._trace.is_running or messages.is_for_a_message(self._trace.stack.frames())
 
     def _fix_whole_axis(self, size: Sym, origin: Origin) -> None:
         """A check that only one size of an axis passes would be a dynamic axis in name alone."""

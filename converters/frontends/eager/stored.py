@@ -121,7 +121,7 @@ class Stored:
 
     def _left_by_an_earlier_run(self, tensor: Traced) -> torch.Tensor:
         if tensor.variable.cell.actual is None or (
-            tensor.trace.plan is self._trace.plan and not is_fixed(tensor.variable)
+            tensor.owner.plan is self._trace.plan and not is_fixed(tensor.variable)
         ):
             raise UnsupportedError("it reads a tensor that an earlier call left behind, and ONNX keeps no state")
         return tensor.variable.cell.actual

@@ -1,7 +1,7 @@
 """One run of a model, and the graph that it builds.
 
-While the model's code runs, torch's modes send every call here. The engine uses torch too, so it runs *paused*, with the
-modes off. It *resumes* the model to trace the sides of a branch and the body of a loop.
+While the model's code runs, torch's modes send every call here. The engine uses torch too, so it runs *paused*, with
+the modes off. It *resumes* the model to trace the sides of a branch and the body of a loop.
 """
 
 from __future__ import annotations
@@ -91,6 +91,11 @@ class Trace(Flow):
     def is_on_example_path(self) -> bool:
         return self.path is Path.TAKEN
 
+    @property
+    def follows_example(self) -> bool:
+        """Whether to leave out every path that the example inputs don't take, so that each call has a step."""
+        return self.steps is not None
+
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
         outer, _running.trace = getattr(_running, "trace", None), self
@@ -149,7 +154,7 @@ class Trace(Flow):
             raise Restart
 
     def variable(self, tensor: torch.Tensor) -> Variable:
-        if type(tensor) is Traced and tensor.trace is self:
+        if type(tensor) is Traced and tensor.owner is self:
             return tensor.variable
         with self.paused():
             return self.stored.variable(tensor)

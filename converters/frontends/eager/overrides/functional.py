@@ -71,6 +71,12 @@ def _attention(trace: Trace, *args: Any, **kwargs: Any) -> Any:
     return call(trace, aten.scaled_dot_product_attention.default, *args, **kwargs)
 
 
+@overrides(functional.adaptive_avg_pool1d)
+def _adaptive_avg_pool1d(trace: Trace, input: torch.Tensor, output_size: Any) -> Any:
+    sizes = output_size if isinstance(output_size, list | tuple) else [output_size]
+    return call(trace, aten.adaptive_avg_pool1d.default, input, [*map(trace.number, sizes)])
+
+
 def _pool_over_everything(rank: int, reduce: Callable[..., torch.Tensor]) -> Callable[..., Any]:
     """`avg_pool2d(x, x.shape[2:])` has a kernel that no attribute of ONNX's can hold."""
 

@@ -28,7 +28,7 @@ def _memory_order(trace: Trace, x: torch.Tensor) -> list[int] | None:
     with trace.paused():
         if example.is_contiguous():
             return list(range(example.ndim))
-        order = sorted(range(example.ndim), key=lambda axis: -example.stride(axis))
+        order = sorted(range(example.ndim), key=example.stride, reverse=True)
         return order if example.permute(order).is_contiguous() else None
 
 

@@ -1,4 +1,4 @@
-"""An override takes the trace and then the function's own arguments. It returns NotImplemented to leave a call to torch."""
+"""An override takes the trace and the function's own arguments. It returns NotImplemented to leave a call to torch."""
 
 from __future__ import annotations
 
@@ -38,9 +38,9 @@ def method(*names: str, in_transforms: bool = False) -> Callable[[Override], Ove
 
 def attribute(name: str, getter: Callable[..., Any], setter: Callable[..., Any] | None = None) -> None:
     def get(x: Traced) -> Any:
-        return getter(x.trace, x) if x.trace.is_open else getattr(x.left_behind(), name)
+        return getter(x.owner, x) if x.owner.is_open else getattr(x.left_behind(), name)
 
-    setattr(Traced, name, property(get, setter and (lambda x, value: setter(x.trace, x, value))))
+    setattr(Traced, name, property(get, setter and (lambda x, value: setter(x.owner, x, value))))
     if setter:
         descriptor = getattr(torch.Tensor, name)
         TABLE[descriptor.__get__], TABLE[descriptor.__set__] = getter, setter
@@ -50,10 +50,10 @@ def _as_method(name: str, override: Callable[..., Any], in_transforms: bool) -> 
     original = getattr(torch.Tensor, name)
 
     def traced_method(x: Traced, *args: Any, **kwargs: Any) -> Any:
-        if not x.trace.is_open:
+        if not x.owner.is_open:
             return getattr(x.left_behind(), name)(*args, **kwargs)
         applies = in_transforms or not internals.is_in_transform()
-        result = override(x.trace, x, *args, **kwargs) if applies else NotImplemented
+        result = override(x.owner, x, *args, **kwargs) if applies else NotImplemented
         return original(x, *args, **kwargs) if result is NotImplemented else result
 
     return traced_method

@@ -51,7 +51,7 @@ def function(name: str, arguments: ast.arguments, body: list[ast.stmt]) -> ast.F
     definition: Any = ast.parse("def f(): pass").body[0]  # With every field that this version of Python has.
     del definition.lineno
     definition.name, definition.args, definition.body = name, arguments, body or [ast.Pass()]
-    return definition  # type: ignore[no-any-return]
+    return definition
 
 
 def name_list(names: Iterable[str]) -> ast.Constant:

@@ -57,7 +57,7 @@ def _compiled(definition: Definition, function: FunctionType) -> CodeType:
         warnings.simplefilter("ignore", SyntaxWarning)
         flags = code.co_flags & __future__.annotations.compiler_flag
         compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
-    definition.body = body  # type: ignore[assignment]
+    definition.body = body
     _module, _outer, _class, result, *_ = nested_code(compiled)
     return result
 

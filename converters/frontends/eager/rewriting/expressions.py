@@ -7,6 +7,7 @@ a == b, a in b       ->  compare(a, "Eq", b), compare(a, "In", b)
 f(x)                 ->  callee(f)(x)
 items[i]             ->  item(items, i)
 []                   ->  list_([])
+[a, *b]              ->  spread((a,), b)
 [e for x in xs if c] ->  list_(each(xs, lambda _items: (when(c, lambda: (e,)) for x in _items)))
 """
 
@@ -27,7 +28,7 @@ class Expressions(ast.NodeTransformer):
 
     def test(self, node: ast.expr) -> ast.expr:
         """For an expression of which only the truth is used, so that its operands may be of any kinds."""
-        if isinstance(node, ast.BoolOp) and not _is_tied_to_its_frame(node):
+        if isinstance(node, ast.BoolOp) and not _is_tied_to_its_frame(*node.values[1:]):
             return self._chain(node, [at(value, runtime("truth", self.test(value))) for value in node.values])
         result: ast.expr = self.visit(node)
         return result
@@ -42,12 +43,12 @@ class Expressions(ast.NodeTransformer):
     visit_AsyncFunctionDef = visit_Constant = visit_Name = visit_ClassDef
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
-        if _is_tied_to_its_frame(node):
+        if _is_tied_to_its_frame(*node.values[1:]):
             return self.generic_visit(node)
         return self._chain(node, [*map(self.visit, node.values)])
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
-        if _is_tied_to_its_frame(node):
+        if _is_tied_to_its_frame(node.body, node.orelse):
             return self.generic_visit(node)
         sides = (thunk(self.visit(side)) for side in (node.body, node.orelse))
         return at(node, runtime("choose", self.test(node.test), *sides))
@@ -61,7 +62,7 @@ class Expressions(ast.NodeTransformer):
         self.generic_visit(node)
         first, *others = node.comparators
         is_about_nothing = isinstance(first, ast.Constant) and not isinstance(first.value, int | float)
-        if _is_tied_to_its_frame(node) or (not others and (is_about_nothing or isinstance(node.ops[0], _ORDERINGS))):
+        if _is_tied_to_its_frame(*others) or (not others and (is_about_nothing or isinstance(node.ops[0], _ORDERINGS))):
             return node
         names = [ast.Constant(type(op).__name__) for op in node.ops]
         further = [part for name, operand in zip(names[1:], others, strict=True) for part in (name, thunk(operand))]
@@ -84,7 +85,12 @@ class Expressions(ast.NodeTransformer):
 
     def visit_List(self, node: ast.List) -> ast.AST:
         self.generic_visit(node)
-        return at(node, runtime("list_", node)) if isinstance(node.ctx, ast.Load) and not node.elts else node
+        if not isinstance(node.ctx, ast.Load):
+            return node
+        if any(isinstance(item, ast.Starred) for item in node.elts):
+            parts = (x.value if isinstance(x, ast.Starred) else ast.Tuple([x], ast.Load()) for x in node.elts)
+            return at(node, runtime("spread", *parts))
+        return node if node.elts else at(node, runtime("list_", node))
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         """A list that is given a name may be appended to."""
@@ -123,6 +129,6 @@ def _growing(value: ast.expr) -> ast.expr:
     return at(value, runtime("list_", value)) if isinstance(value, ast.List) else value
 
 
-def _is_tied_to_its_frame(node: ast.expr) -> bool:
-    """Whether it would mean something else inside a lambda."""
-    return any(isinstance(x, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await) for x in in_scope([node]))
+def _is_tied_to_its_frame(*nodes: ast.expr) -> bool:
+    """Whether one would mean something else inside a lambda."""
+    return any(isinstance(x, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await) for x in in_scope(nodes))

@@ -1,7 +1,7 @@
 """Which variables may still be read, and by which ways a block can be left.
 
-A variable is *live* at a point if some path from there reads it before assigning it. Only the live ones have to be joined
-after a branch or carried by a loop, and the others may hold anything.
+A variable is *live* at a point if some path from there reads it before assigning it. Only the live ones have to be
+joined after a branch or carried by a loop, and the others may hold anything.
 """
 
 from __future__ import annotations

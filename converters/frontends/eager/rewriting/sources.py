@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import ast
-import functools
 import linecache
 import sysconfig
-from collections.abc import Iterable, Iterator
-from types import CodeType, FrameType
+from collections.abc import Iterator
+from types import CodeType
 
 Definition = ast.FunctionDef | ast.Lambda
 
@@ -32,24 +31,9 @@ def definitions(code: CodeType, namespace: dict[str, object]) -> list[Definition
     if len(lines) < code.co_firstlineno:
         return []
     # Parsing a whole file takes longer than tracing a small model.
-    tree = (None if code.co_name == "<lambda>" else _parsed(_block(code, lines))) or _parsed("".join(lines))
+    tree = (None if code.co_name == "<lambda>" else parsed(_block(code, lines))) or parsed("".join(lines))
     candidates = (node for node in ast.walk(tree or ast.Pass()) if isinstance(node, Definition))
     return [node for node in candidates if (_name(node), _first_line(node)) == (code.co_name, code.co_firstlineno)]
-
-
-def only_reports(frames: Iterable[FrameType]) -> bool:
-    """Whether the statement that is running raises, or makes a call and drops its result, as a log's does."""
-    frame = next((frame for frame in frames if not is_standard(frame.f_code.co_filename)), None)
-    if frame is None or frame.f_code.co_name == "<lambda>":
-        return True
-    return frame.f_lineno in _reporting_lines(frame.f_code.co_filename)
-
-
-@functools.lru_cache(maxsize=64)
-def _reporting_lines(filename: str) -> set[int]:
-    tree = _parsed("".join(linecache.getlines(filename))) or ast.Pass()
-    statements = (node for node in ast.walk(tree) if isinstance(node, ast.Raise | ast.Assert | ast.Expr))
-    return {line for node in statements for line in range(node.lineno, (node.end_lineno or 0) + 1)}
 
 
 def _block(code: CodeType, lines: list[str]) -> str:
@@ -67,7 +51,7 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _parsed(text: str) -> ast.Module | None:
+def parsed(text: str) -> ast.Module | None:
     try:
         return ast.parse(text)
     except SyntaxError:

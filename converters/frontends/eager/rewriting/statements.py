@@ -208,6 +208,8 @@ class _Statements:
                 block[:] = self._block(block, after, inner)
         for item in getattr(statement, "items", ()):
             self._expressions.visit(item)
+        if isinstance(statement, ast.Match):
+            statement.subject = self._expressions.visit(statement.subject)
         return statement
 
     def _assigned(self, nodes: Sequence[ast.AST], context: _Context) -> set[str]:

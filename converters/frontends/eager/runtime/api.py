@@ -2,7 +2,7 @@
 
 from atenforge.converters.frontends.eager.runtime.branches import choose, if_, truth, unless_
 from atenforge.converters.frontends.eager.runtime.callees import callee
-from atenforge.converters.frontends.eager.runtime.comprehensions import each, generator, list_, when
+from atenforge.converters.frontends.eager.runtime.comprehensions import each, generator, list_, spread, when
 from atenforge.converters.frontends.eager.runtime.loops import for_, while_
 from atenforge.converters.frontends.eager.runtime.operators import and_, compare, item, not_, or_
 
@@ -19,6 +19,7 @@ __all__ = [
     "list_",
     "not_",
     "or_",
+    "spread",
     "truth",
     "unless_",
     "when",

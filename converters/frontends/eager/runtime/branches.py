@@ -49,14 +49,16 @@ def truth(value: Any) -> Any:
     if not isinstance(value := as_scalar(value), TracedScalar):
         return bool(value)
     condition = compute(bool, value)
-    known = trace.sites.known(condition.value) if isinstance(condition, TracedBool) else None
+    if not isinstance(condition, TracedBool):
+        return condition
+    known = condition.example if trace.follows_example else trace.sites.known(condition.value)
     return condition if known is None else known
 
 
 def if_(test: Any, then: Side, otherwise: Side, dead_after_then: Sequence[str], dead_after_else: Sequence[str]) -> None:
     condition = _recorded(truth(test))
     if type(condition) is bool:
-        return then() if condition else otherwise()  # type: ignore[no-any-return]
+        return then() if condition else otherwise()
     _Branch(condition, (then, otherwise), (dead_after_then, dead_after_else), is_written=True).run()
     return None
 
@@ -126,10 +128,10 @@ class Choice:
         return select(self._index, self._options, lambda option: option == other)
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         """For `isinstance`. If the options differ in class, the answer is one more site."""
         kinds = [option.__class__ for option in self._options]
-        return kinds[0] if len(set(kinds)) == 1 or current() is None else kinds[self._index]  # type: ignore[no-any-return]
+        return kinds[0] if len(set(kinds)) == 1 or current() is None else kinds[self._index]
 
     __hash__ = None  # type: ignore[assignment]
 

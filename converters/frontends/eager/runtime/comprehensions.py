@@ -1,10 +1,12 @@
-"""Comprehensions, as loops and branches that append to a list. Their pieces pass on *raw* items, of which one may be a Run."""
+"""Comprehensions, as loops and branches that append to a list. Their parts pass on *raw* items, which may be Runs."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+import torch
 
 from atenforge.converters.engine.control.runs import Run
 from atenforge.converters.frontends.eager.runtime.branches import choose, truth
@@ -31,6 +33,21 @@ def when(test: Any, items: Callable[[], Iterable[Any]]) -> Iterable[Any]:
     if type(condition := truth(test)) is bool:
         return items() if condition else ()
     return raw_items(choose(condition, lambda: list_(items()), lambda: list_(())))
+
+
+def collected(iterable: Any) -> list[Any]:
+    """`list(iterable)`."""
+    if isinstance(iterable, Stream):
+        return list_(iterable.raw)
+    if isinstance(iterable, TracedList):
+        return list_(raw_items(iterable))
+    if isinstance(iterable, torch.Tensor) and as_indexed(iterable) is not None:
+        return iterable.unbind(0)  # type: ignore[return-value]
+    return list_(each(iterable, lambda items: ([item] for item in items)))
+
+
+def spread(*iterables: Any) -> list[Any]:
+    return list_(item for iterable in iterables for item in raw_items(collected(iterable)))
 
 
 def generator(raw: Iterable[Any]) -> Iterator[Any]:

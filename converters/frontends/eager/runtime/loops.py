@@ -38,14 +38,15 @@ def as_indexed(iterable: Any) -> Indexed | None:
     if isinstance(iterable, Indexed):
         return None if isinstance(iterable, Once) and iterable.is_started else iterable
     if is_open_list(iterable):
-        return iterable.indexed()  # type: ignore[no-any-return]
+        return iterable.indexed()
     is_tensor = isinstance(iterable, torch.Tensor) and iterable.ndim > 0 and not internals.is_in_transform()
     return rows(trace, iterable) if is_tensor and isinstance(iterable.shape[0], TracedScalar) else None
 
 
 def for_(iterable: Any, body: Callable[[Any], None], stopped: Stopped, dead: Sequence[str]) -> None:
     """`stopped` tells whether the body has left the loop, if it can."""
-    if (sequence := as_indexed(iterable)) is not None:
+    trace = current()
+    if (sequence := as_indexed(iterable)) is not None and not (trace and trace.follows_example):
         _For(body, stopped, dead).over(sequence)
         if isinstance(iterable, Once):
             iterable.use_up()
@@ -85,8 +86,10 @@ def repeat(trace: Trace, step: Callable[[Any], Any], count: Any, going: Any, *, 
     """Calls `step(index)` at most `count` times, while `going` and then its last result hold."""
     site, reported, outer_path = trace.stack.site(), len(trace.problems), trace.path
     trace.has_branched = True
+    warnings = dict(trace.sites.warnings)
 
     def body(index: Any, state: Sequence[Any]) -> list[Any]:
+        trace.sites.warnings = dict(warnings)  # Only the last trial goes into the file.
         is_peeled = isinstance(index, int)  # The first pass, which has the example's values if it runs at all.
         path = outer_path if is_peeled or outer_path is Path.UNTAKEN else Path.UNKNOWN
         try:
@@ -99,6 +102,8 @@ def repeat(trace: Trace, step: Callable[[Any], Any], count: Any, going: Any, *, 
             raised = as_failed_run(trace, error)
             trace.refuse("a loop", f"every pass raises {raised.message}")
         reach.require_no_side_effects()
+        if is_peeled:
+            warnings.update(trace.sites.warnings)
         return [trace.inward(going_on)]
 
     try:

@@ -37,7 +37,7 @@ def compare(left: Any, relation: str, right: Any, *further: Any) -> Any:
     return and_(result, lambda: compare(right, further[0], further[1](), *further[2:])) if further else result
 
 
-def _is_traced(value: Any) -> bool:
+def is_traced(value: Any) -> bool:
     return isinstance(value, TracedScalar | Traced)
 
 
@@ -45,7 +45,7 @@ def _are_traced_sequences(a: Any, b: Any) -> bool:
     """Python would compare them item by item, and ask each result whether it is true."""
     if not any(isinstance(a, kind) and isinstance(b, kind) for kind in (tuple, list)):
         return False
-    return not (is_open_list(a) or is_open_list(b)) and len(a) == len(b) and any(map(_is_traced, (*a, *b)))
+    return not (is_open_list(a) or is_open_list(b)) and len(a) == len(b) and any(map(is_traced, (*a, *b)))
 
 
 def _equal(a: Any, b: Any) -> Any:
@@ -65,10 +65,13 @@ def _contained(element: Any, container: Any) -> Any:
         return truth((container == element).any())
     if is_open_list(container):
         return truth((torch.tensor(container, dtype=torch.float64) == element).any())
+    if isinstance(container, range) and isinstance(element, TracedInt) and container:
+        low, high = sorted((container[0], container[-1]))
+        return (element >= low) & (element <= high) & ((element - low) % container.step == 0)
     # An empty dict that is asked for a size is a cache, which is better left to its own code.
     is_hashed = isinstance(container, set | frozenset | dict) and len(container) > 0
     is_searched = isinstance(container, tuple | list | range) or (is_hashed and isinstance(element, TracedScalar))
-    if is_searched and (_is_traced(element) or (not isinstance(container, range) and any(map(_is_traced, container)))):
+    if is_searched and (is_traced(element) or (not isinstance(container, range) and any(map(is_traced, container)))):
         return functools.reduce(operator.or_, (x is element or truth(_equal(element, x)) for x in container), False)
     return element in container
 
@@ -94,7 +97,7 @@ _RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
 
 def item(container: Any, key: Any) -> Any:
     """`container[key]`, where the key may be traced."""
-    if not _is_traced(key) or (trace := current()) is None or is_open_list(container):
+    if not is_traced(key) or (trace := current()) is None or is_open_list(container):
         return container[key]
     if isinstance(container, Mapping) and isinstance(key, TracedInt) and set(map(type, container)) == {int}:
         keys = list(container)

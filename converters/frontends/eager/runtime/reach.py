@@ -1,8 +1,8 @@
 """The mutable Python objects that the sides of a branch or the body of a loop can get at.
 
-The engine undoes and joins changes to cells, lists and dicts, and an object's attributes are a dict. A change to anything
-else can't be undone, and is refused. The model's own objects are not searched, as that would take the whole model's
-time at each branch: those that a run turns out to change are watched in the next.
+The engine undoes and joins changes to cells, lists and dicts, and an object's attributes are a dict. A change to
+anything else can't be undone, and is refused. The model's own objects are not searched, as that would take the whole
+model's time at each branch: those that a run turns out to change are watched in the next.
 """
 
 from __future__ import annotations

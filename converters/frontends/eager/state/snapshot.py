@@ -124,7 +124,7 @@ class Snapshot:
             self._visit_object(value, path, depth)
 
     def _visit_object(self, value: Any, path: str, depth: int) -> None:
-        kind = type(value)
+        kind: type = type(value)
         if issubclass(kind, tuple):
             self._add(enumerate(value), path, depth)
         elif holder := holder_of(value, path):

@@ -133,10 +133,10 @@ class _Verdict:
                 held = change.holder.read() | {change.key: value}
                 if not isinstance(change.holder.container, (*_GENERATORS, np.ndarray)):
                     change.holder.write({key: x for key, x in held.items() if x is not ABSENT})
-            for position, entry in enumerate(suspects):
+            for index, entry in enumerate(suspects):
                 if isinstance(entry, Entry):
                     trace.stored.unknown.add(id(entry.tensor))
-                    stand_ins[trace.variable(entry.tensor).read()] = str(position)
+                    stand_ins[trace.variable(entry.tensor).read()] = str(index)
 
         try:
             probed = capture(

@@ -48,7 +48,7 @@ class PythonHost(Host):
     def rebuild(self, originals: Sequence[Any], members: dict[Any, Any]) -> Any:
         like = originals[0]
         if type(like) in (list, TracedList):
-            made = self.open_list(list(members.values()))
+            made: Any = self.open_list(list(members.values()))
         else:
             made = members if type(like) is dict else structures.with_members(like, members)
         if not isinstance(made, tuple):

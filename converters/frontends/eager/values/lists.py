@@ -152,8 +152,8 @@ class TracedList(list[Any]):
     __eq__, __ne__ = _with_fixed_length(list.__eq__), _with_fixed_length(list.__ne__)
     __mul__, __rmul__ = _with_fixed_length(list.__mul__), _with_fixed_length(list.__rmul__)
     __contains__, sort = _with_fixed_length(list.__contains__), _with_fixed_length(list.sort)
-    index, count, remove = map(_with_fixed_length, (list.index, list.count, list.remove))  # type: ignore[assignment]
-    __hash__ = None  # type: ignore[assignment]
+    index, count, remove = map(_with_fixed_length, (list.index, list.count, list.remove))
+    __hash__ = None
 
 
 def raw_items(items: Any) -> list[Any]:

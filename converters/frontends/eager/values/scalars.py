@@ -90,7 +90,7 @@ class TracedScalar:
         self.trace, self.value, self.example = trace, value, example
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return self.kind
 
     @property
@@ -154,6 +154,10 @@ class TracedScalar:
     __sym_max__, __sym_min__, __sym_not__ = _binary(max), _binary(min), _unary(operator.not_)
     __sym_float__, __sym_int__, __sym_sqrt__ = _unary(float), _unary(int), _unary(math.sqrt)
 
+    def item(self) -> TracedScalar:
+        """NumPy's arithmetic on a size gives one of its own numbers in eager, which has this method."""
+        return self
+
     def __sym_ite__(self, then: Any, otherwise: Any) -> Any:
         return otherwise + compute(int, self) * (then - otherwise)
 
@@ -164,24 +168,20 @@ class TracedScalar:
         return other // self, other % self
 
 
-class TracedInt(TracedScalar, torch.SymInt):  # type: ignore[misc]
+class TracedInt(TracedScalar, torch.SymInt):
     kind = int
     bit_length = _unary(int.bit_length)
 
     def __index__(self) -> int:
         return int(forced(self))
 
-    def item(self) -> TracedInt:
-        """NumPy's arithmetic on a size gives one of its own numbers in eager, which has this method."""
-        return self
 
-
-class TracedFloat(TracedScalar, torch.SymFloat):  # type: ignore[misc]
+class TracedFloat(TracedScalar, torch.SymFloat):
     kind = float
     is_integer = _unary(float.is_integer)
 
 
-class TracedBool(TracedScalar, torch.SymBool):  # type: ignore[misc]
+class TracedBool(TracedScalar, torch.SymBool):
     kind = bool
 
     def __index__(self) -> int:
@@ -225,7 +225,7 @@ _NUMPY_FUNCTIONS: dict[np.ufunc, Callable[..., Any]] = {
 }
 
 
-def _on_nodes(function: Callable[..., Any]) -> Callable[..., Node]:
+def _on_nodes(function: Any) -> Callable[..., Node]:
     return lambda *nodes: Node(compute(function, *(node.scalar for node in nodes)))
 
 

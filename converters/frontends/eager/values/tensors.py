@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Traced(torch.Tensor):
     """Stands for a variable of the engine. The `overrides` package adds the methods that torch would run in C++."""
 
-    trace: Trace
+    owner: Trace  # `trace` is a method of every tensor.
     variable: Variable
 
     __torch_function__ = internals.NO_TORCH_FUNCTION
@@ -27,7 +27,7 @@ class Traced(torch.Tensor):
     def of(trace: Trace, variable: Variable, device: torch.device) -> Traced:
         value = variable.cell.value
         tensor = internals.make_wrapper(Traced, value.rank, value.dtype, device)
-        tensor.trace, tensor.variable = trace, variable
+        tensor.owner, tensor.variable = trace, variable
         return tensor
 
     @classmethod
@@ -41,15 +41,15 @@ class Traced(torch.Tensor):
     def left_behind(self) -> torch.Tensor:
         """What it was for the example inputs, for one that a hook or a cache has kept after the capture."""
         actual = self.variable.cell.actual
-        if self.trace.is_open:
+        if self.owner.is_open:
             raise RuntimeError("a tensor of a model that is being exported is used on another thread")
         if actual is None:
             raise RuntimeError("this tensor was made during an export, on a path that had no values")
         return actual
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         value = self.variable.cell.value
-        if not self.trace.is_open and self.variable.cell.actual is not None:
+        if not self.owner.is_open and self.variable.cell.actual is not None:
             return repr(self.variable.cell.actual)
         return f"tensor(<traced>, size={list(value.shape)}, dtype={dtype_name(value.dtype)})"
 

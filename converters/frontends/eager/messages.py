@@ -1,0 +1,49 @@
+"""Tells text that only goes to an exception or a log from text that a model computes with."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import re
+from collections.abc import Iterable
+from types import FrameType
+from typing import NamedTuple
+
+from atenforge.converters.frontends.eager.rewriting.sources import is_standard, parsed
+
+_REPORTING_CALL = re.compile(r"print|warn|log|info|debug|error|check|assert")
+
+
+class _Lines(NamedTuple):
+    raising: set[int]  # Nothing that is computed here, or in what is called from here, reaches a result.
+    reporting: set[int]
+
+
+def is_for_a_message(frames: Iterable[FrameType]) -> bool:
+    """`frames` are those that are formatting a number, innermost first."""
+    own = [frame for frame in frames if not is_standard(frame.f_code.co_filename)]
+    if not own or own[0].f_lineno in _lines(own[0].f_code.co_filename).reporting:
+        return True
+    return any(frame.f_lineno in _lines(frame.f_code.co_filename).raising for frame in own)
+
+
+@functools.lru_cache(maxsize=64)
+def _lines(filename: str) -> _Lines:
+    raising: list[ast.stmt] = []
+    reporting: list[ast.stmt] = []
+    for node in ast.walk(parsed("".join(linecache.getlines(filename))) or ast.Pass()):
+        match node:
+            case ast.Raise():
+                raising.append(node)
+            case ast.If(body=[*preparation, ast.Raise()]):
+                raising += [step for step in preparation if isinstance(step, ast.Assign | ast.AugAssign | ast.Expr)]
+            case ast.Assert():
+                reporting.append(node)
+            case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(attr=name))) if _REPORTING_CALL.search(name):
+                reporting.append(node)
+    return _Lines(_line_numbers(raising), _line_numbers(reporting))
+
+
+def _line_numbers(statements: Iterable[ast.stmt]) -> set[int]:
+    return {line for node in statements for line in range(node.lineno, (node.end_lineno or 0) + 1)}

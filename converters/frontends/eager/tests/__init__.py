@@ -1,0 +1,1 @@
+"""The tests of the capture, which export models as users do."""
