@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from atenforge.converters.engine.control import runs
 from atenforge.converters.engine.control.flow import Flow
 from atenforge.converters.engine.control.forms import Form, Held, Joiner, flatten
-from atenforge.converters.engine.control.memory import Checkpoint, Places, contents, fill
+from atenforge.converters.engine.control.memory import Checkpoint, Places, contents, fill, own_places
 from atenforge.converters.engine.control.runs import Packed, Run
 from atenforge.converters.engine.control.values import (
     Abandoned,
@@ -27,7 +27,7 @@ from atenforge.converters.engine.control.values import (
     negation,
     scalar_kind,
 )
-from atenforge.converters.engine.variables import Cell, Variable
+from atenforge.converters.engine.variables import Variable
 from atenforge.ops import Dim, Tensor
 
 # A part of the state: ("value", position) or ("place", id).
@@ -144,7 +144,7 @@ class _Rolling:
     def carry(self, lists: Sequence[int]) -> None:
         """Makes lists that were thought to be only appended to part of the state."""
         self.appended = {key: items for key, items in self.appended.items() if key not in lists}
-        self.seen = {}  # It may hold their `_EarlierItems`.
+        self.seen, self.stale = {}, {}  # What was seen may hold their `_EarlierItems`.
 
     def _one_pass(self, trial: _Trial, index: Dim, tensors: Sequence[Tensor]) -> list[Tensor]:
         """The Loop's body: the next state, and then a row of new items for each list that is appended to."""
@@ -155,8 +155,8 @@ class _Rolling:
         for slot, held in last.items():
             self.seen.setdefault(slot, []).append(held)
         trial.forms = self._forms(trial.first)
-        found_more_writes = self._note_writes()
-        if found_more_writes or self._key(trial.forms) != trial.assumed:
+        # Staleness comes last: until a variable is carried, it stands for the tensor that it held before the loop.
+        if self._note_writes() or self._key(trial.forms) != trial.assumed or self._note_hazards():
             raise _Again
         trial.added = {key: self._added(key) for key in self.appended}
         rows = [self._row(items) for items in trial.added.values()]
@@ -220,16 +220,26 @@ class _Rolling:
     def _note_writes(self) -> bool:
         """Whether the body changed more than the trial assumed."""
         changed = {key: place for key, place in self.start.changed().items() if key not in self.written}
+        self.written |= changed
+        self.appended |= {key: place for key, place in changed.items() if self.start.has_grown(place)}
+        return bool(changed)
+
+    def _note_hazards(self) -> bool:
+        """Whether the body's writes reach further than the trial assumed, through other names or a list's items."""
         stale = {key: place for key, place in self.flow.memory.stale.items() if key not in self.start.stale}
         newly_stale = (stale.keys() - self.stale.keys()) & self.start.places.keys()
-        self.written |= changed
         self.stale |= stale
-        self.appended |= {key: place for key, place in changed.items() if self.start.has_grown(place)}
         # An item in the list could be a tensor that a later pass writes to.
-        hazard = bool(self.appended) and (bool(self.stale) or any(isinstance(x, Cell) for x in self.written.values()))
+        hazard = bool(self.appended) and (
+            bool(self.stale) or any(map(self._holds_written_tensor, self.appended.values()))
+        )
         if hazard:
             self.carry(list(self.appended))
-        return bool(changed or newly_stale or hazard)
+        return bool(newly_stale or hazard)
+
+    def _holds_written_tensor(self, items: list[Any]) -> bool:
+        places = {key: place for item in items for key, place in own_places(self.joiner.host.inward(item)).items()}
+        return any(key in self.written for key in self.flow.memory.with_partners(places))
 
     def _added(self, key: int) -> list[Held]:
         """What one pass appends to a list, which must be alike in every pass."""

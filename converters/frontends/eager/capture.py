@@ -142,7 +142,7 @@ def _result(job: Job, trace: Trace, outcome: list[Leaf] | BaseException) -> Conv
         trace.g,
         outputs,
         trace.checks.unconditional,
-        _output_names([leaf for leaf in outcome if leaf.value is not None]),
+        _output_names([leaf for leaf in outcome if leaf.value is not None], [x.name for x in trace.g.main.inputs]),
         [described is not None for described in job.inputs],
         len(trace.stored.weight_inputs),
         [frames.source_line(*site) for site in trace.branch_sites],
@@ -160,12 +160,13 @@ def _require_fresh(trace: Trace, results: Sequence[Leaf]) -> None:
     trace.memory.require_fresh(tuple(leaf.value for leaf in results))
 
 
-def _output_names(results: Sequence[Leaf]) -> list[str]:
+def _output_names(results: Sequence[Leaf], input_names: Sequence[str | None]) -> list[str]:
     """A tensor inside an object is named by its path. The others keep their numbers."""
     if not any(leaf.in_object for leaf in results):
         return []
     paths = ("_".join(leaf.path) if leaf.in_object else str(i) for i, leaf in enumerate(results))
-    return [f"output_{path}" if path[0].isdigit() else path for path in paths]
+    names = (f"output_{path}" if path[0].isdigit() else path for path in paths)
+    return [f"new_{name}" if name in input_names else name for name in names]
 
 
 @contextlib.contextmanager

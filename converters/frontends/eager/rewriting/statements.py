@@ -121,6 +121,8 @@ class _Statements:
             dead = self._dead(segment, liveness.live_at_ends(segment, lives[end - 1], context.targets))
             skipped_dead = self._dead(segment, context.targets.of(left_by))
             body = [x for i in range(start, end) for x in self._statement(block[i], lives[i], context)]
+            if ast.Return in left_by:
+                assigned, body = assigned | {_RESULT}, [*_without_a_result(segment[0]), *body]
             if left_by:
                 rest = self._function("rest", segment[0], assigned, body)
                 skip = self._function("skip", segment[0], assigned, [])
@@ -179,6 +181,8 @@ class _Statements:
         dead = self._dead([header, *statement.body], set(targets.next_pass))
         finish = self._unless(loop.stopped, statement.orelse, after, context) if statement.orelse else []
         steps = [assign(loop.skipping, False), *self._block(statement.body, set(targets.next_pass), inner)]
+        if ast.Return in leaves:
+            steps = [*_without_a_result(statement), *steps]
         stopped = thunk(load(loop.stopped)) if leaves - {ast.Continue} else ast.Constant(None)
         if isinstance(statement, ast.For):
             steps.insert(0, ast.Assign([self._expressions.visit(statement.target)], load("_item_")))
@@ -230,6 +234,11 @@ class _Statements:
     def _declarations(self, nonlocals: set[str]) -> list[ast.stmt]:
         kinds = ((ast.Global, self._globals), (ast.Nonlocal, nonlocals))
         return [kind(sorted(declared)) for kind, declared in kinds if declared]
+
+
+def _without_a_result(place: ast.stmt) -> list[ast.stmt]:
+    """For code that runs only if no `return` was reached, and so may write to what one would have returned."""
+    return [at(place, assign(_RESULT, None)), at(place, ast.Delete([ast.Name(_RESULT, ast.Del())]))]
 
 
 def _with_rest_moved(block: Block, context: _Context) -> tuple[Block, _Context]:

@@ -150,8 +150,8 @@ _OPAQUE: dict[Any, _Opaque] = {
 }
 
 
-def named_globals(names: set[str]) -> Kind:
-    """Only the names that the model's code uses. More may be added until it is first compared."""
+def named_globals(names: frozenset[str]) -> Kind:
+    """Only the names that the model's code uses."""
 
     def write(namespace: Contents, held: Contents) -> None:
         for name in names - held.keys():

@@ -56,7 +56,9 @@ class Snapshot:
         self._walk(random.random.__self__, "Python's random generator")  # type: ignore[attr-defined]
         self._walk(np.random.random.__self__, "NumPy's random generator")  # type: ignore[attr-defined]
         for namespace, names in self._namespaces.values():
-            self._holders.append(Holder(namespace, holders.named_globals(names), namespace.get("__name__", "")))
+            self._holders.append(
+                Holder(namespace, holders.named_globals(frozenset(names)), namespace.get("__name__", ""))
+            )
         self._model_holders = len(self._holders)
         # What a call does to its arguments is undone too, but is no state of the model's.
         self._own = set(self._seen)

@@ -40,6 +40,8 @@ from atenforge.ops.core.numbers import scalar_dtype
 
 # A draw from Python's or NumPy's generator may change the results only now and then.
 _CALLS_OF_A_RANDOM_MODEL = 16
+# Some kernels add in an order that varies from call to call.
+_NOISE = 1e-5
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 Suspect = Change | Entry
@@ -92,7 +94,7 @@ class _Verdict:
                 later += [self._call() for _ in range(_CALLS_OF_A_RANDOM_MODEL if is_random else 1)]
             except Exception:
                 return suspects, False
-        return drifting, all(_agree(first, result) for result in later)
+        return drifting, all(_agree(first, result, _NOISE) for result in later)
 
     def _call_at_other_sizes(self) -> None:
         fed = iter(self.run.converted.g.main.inputs)
@@ -151,7 +153,7 @@ class _Verdict:
     def lines(self, culprits: Sequence[Suspect]) -> list[str]:
         """Where each is first changed. For an attribute, that takes a call that is watched line by line."""
         lines = [x.written_at.source for x in culprits if isinstance(x, Entry) and x.written_at]
-        pending = [x for x in culprits if isinstance(x, Change)]
+        pending = [dataclasses.replace(x, holder=x.holder.renewed()) for x in culprits if isinstance(x, Change)]
         last_line = ""
 
         def watch(frame: FrameType, event: str, argument: Any) -> Any:
@@ -203,18 +205,19 @@ def _held_by(suspect: Suspect) -> Any:
     return structures.map_tensors(lambda x: x.detach().clone(), suspect.holder.read().get(suspect.key, ABSENT))
 
 
-def _agree(a: Any, b: Any) -> bool:
+def _agree(a: Any, b: Any, tolerance: float = 0.0) -> bool:
     first, second = structures.leaves(a), structures.leaves(b)
-    return len(first) == len(second) and all(map(_leaves_agree, first, second))
+    return len(first) == len(second) and all(
+        _leaves_agree(*pair, tolerance) for pair in zip(first, second, strict=True)
+    )
 
 
-def _leaves_agree(a: Any, b: Any) -> bool:
+def _leaves_agree(a: Any, b: Any, tolerance: float) -> bool:
     if not (isinstance(a, torch.Tensor) and isinstance(b, torch.Tensor)):
         return type(a) is type(b) and (not isinstance(a, int | float | str | bytes) or a == b or a != a)
     if (a.dtype, a.shape) != (b.dtype, b.shape):
         return False
-    # Some kernels add in an order that varies from call to call.
-    return a.is_meta or torch.allclose(a, b, rtol=1e-5, atol=1e-7, equal_nan=True)
+    return a.is_meta or torch.allclose(a, b, rtol=tolerance, atol=tolerance / 100, equal_nan=True)
 
 
 def _next_call_sees(trace: Trace, leaf: Any, position: str | None, stand_ins: dict[Tensor, str]) -> Any:

@@ -29,6 +29,15 @@ def recurrence(x):
 
 
 @model
+def appends_and_writes(x):
+    total, totals = x.new_zeros(4), []
+    for row in x:
+        total.add_(row)
+        totals.append(total * 2)
+    return torch.stack(totals)
+
+
+@model
 def backwards_with_a_step(x):
     total = 0
     for i in reversed(range(0, len(x), 2)):
@@ -226,9 +235,21 @@ def test_a_loop_may_not_run_at_all(rows):
     assert_matches(zipped_rows, matrices(rows))
 
 
-def test_a_loop_that_appends_copies_no_earlier_items():
-    (body,) = assert_matches(recurrence).model.graph.subgraphs()
+@pytest.mark.parametrize("function", [recurrence, appends_and_writes])
+def test_a_loop_that_appends_copies_no_earlier_items(function):
+    (body,) = assert_matches(function).model.graph.subgraphs()
     assert "Concat" not in [node.op_type for node in body]
+
+
+def test_a_list_of_one_tensor_that_each_pass_changes_is_refused():
+    def model(x):
+        total, totals = x.new_zeros(4), []
+        for row in x[x[:, 0] > 0]:
+            totals.append(total.add_(row))
+        return torch.stack(totals)
+
+    with pytest.raises(UnsupportedModelError, match="clone it before changing it"):
+        atenforge.export(model, torch.ones(3, 4))
 
 
 def test_a_loop_of_a_fixed_length_is_unrolled():
