@@ -19,7 +19,7 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # From a file, since TorchScript and torch.export read a function's source.
+    # From a file, since TorchScript and the capture read a function's source.
     script = tmp_path / "example.py"
     script.write_text("\n".join(blocks(page, "python")))
     exec(compile(script.read_text(), script, "exec"), {"__name__": "example"})

@@ -103,7 +103,7 @@ class SampleJudge:
         target, function = parse_target(self.target, self.opset), subject.function(setting.mode)
         try:
             if recording.reads_values and setting.mode in ("dynamic", "plain"):
-                raise NotApplicableError("its Python code reads a tensor's values, so only torch.export can capture it")
+                raise NotApplicableError("its Python code reads a tensor's values, so only `export` can capture it")
             if setting.mode == "export" or recording.reads_values:
                 return export_trial(recording, function, self.target, self.opset)
             if setting.mode == "dynamic":

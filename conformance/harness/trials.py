@@ -26,7 +26,7 @@ from atenforge.ops.core.targets import Target
 
 
 class NotApplicableError(Exception):
-    """PyTorch itself rejects the sample, or torch.export can't capture it, so there is nothing to match."""
+    """PyTorch itself rejects the sample, or the mode can't take it, so there is nothing to match."""
 
 
 @dataclasses.dataclass(frozen=True)

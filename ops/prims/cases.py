@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -18,12 +17,7 @@ prims = torch.ops.prims
 _WIDE = (torch.float32, torch.float64)
 _INEXACT = (*FLOATS, torch.complex64)
 _EXACT = (*INTEGERS, torch.bool)
-_NARROW = [dtype for dtype in _EXACT if dtype != torch.int64]
 _ORDERED = (*FLOATS, *_EXACT)
-# These give floats for integers.
-_REAL_VALUED = """acos acosh asin asinh atan atan2 atanh bessel_i0 bessel_i0e bessel_i1 bessel_i1e bessel_j0 bessel_j1
-    cos cosh digamma erf erf_inv erfc erfcx exp exp2 expm1 lgamma log log10 log1p log2 ndtri reciprocal rsqrt sin sinh
-    spherical_bessel_j0 sqrt tan tanh zeta""".split()
 _ATEN_CASES = {case.name: case for family in ("elementwise", "special") for case in cases_of(family)}
 
 
@@ -35,12 +29,6 @@ def borrowed(name: str, opinfo: str, **options: Any) -> OpCase:
     """The ATen twin's samples, judged as they are there."""
     options = {"wrangler": samples.without_keywords, "variant": "", "judged_as": _ATEN_CASES.get(opinfo), **options}
     return OpCase(f"prims.{name}", op=getattr(prims, name).default, opinfo=opinfo, **options)
-
-
-def mistyped_by_export(case: OpCase, dtypes: Collection[torch.dtype], **scope: Any) -> OpCase:
-    """The captured program disagrees with the model, so it is refused."""
-    reason = "torch.export gives the result the input's dtype, and PyTorch another"
-    return case.xfail(stage="convert", mode="export", dtypes=dtypes, reason=reason, **scope)
 
 
 def same_distribution(results: Results) -> None:
@@ -61,10 +49,8 @@ _SHAPES: tuple[tuple[list[int]], ...] = (([],), ([2, 0],), ([2, 3],))
 _OWN = [
     own("amax", _REDUCED, dtypes=_ORDERED, extremes=True),
     own("amin", _REDUCED, dtypes=_ORDERED, extremes=True),
-    mistyped_by_export(own("sum", _REDUCED, extremes=True), _NARROW),
-    mistyped_by_export(own("prod", _REDUCED), _NARROW, matcher=lambda s: s.args[0]).judged_in_float64(
-        reason="PyTorch rounds each factor's product to half precision"
-    ),
+    own("sum", _REDUCED, extremes=True),
+    own("prod", _REDUCED).judged_in_float64(reason="PyTorch rounds each factor's product to half precision"),
     own("var", of_tensor(((3, 4), [0], 1.0), ((3, 4, 2), [0, 2], 0.0), ((3, 4), [0, 1], 2.0)), dtypes=_INEXACT),
     own("xor_sum", _REDUCED, dtypes=_EXACT),
     own("broadcast_in_dim", of_tensor(((), [2, 3], []), ((3, 1), [3, 2, 4], [0, 2]), ((3,), [0, 3], [1]))),
@@ -122,13 +108,12 @@ _OWN = [
     borrowed("cat", "cat", wrangler=lambda s: type(s)(s.input, (s.argument(0, "dim", 0),))),
     borrowed("div", "div.trunc_rounding", variant=None, wrangler=lambda s: type(s)(s.input, s.args)),
     *(borrowed(name, name, dtypes=[torch.complex64]) for name in ("conj", "conj_physical", "real")),
-    mistyped_by_export(borrowed("signbit", "signbit"), (*FLOATS, *INTEGERS)),
+    borrowed("signbit", "signbit"),
 ]
 
 
 def _of_twin(name: str, twin: str) -> OpCase:
-    case = borrowed(name, twin.removeprefix("aten::").partition(".")[0].replace("special_", "special."))
-    return mistyped_by_export(case, _EXACT) if name in _REAL_VALUED else case
+    return borrowed(name, twin.removeprefix("aten::").partition(".")[0].replace("special_", "special."))
 
 
 _TWINS = {prim.removeprefix("prims::"): twin for prim, twin in ATEN_TWINS.items()}

@@ -17,7 +17,7 @@ def _if_output_size_holds(sample: Sample) -> Sample | None:
 
 
 def _unless_empty(sample: Sample) -> Sample | None:
-    """The CPU kernel returns an empty input as it is, against the shape that torch.export gives the result."""
+    """The CPU kernel returns an empty input as it is, against the shape that its formula gives."""
     return sample if sample.input.numel() else None
 
 

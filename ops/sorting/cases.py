@@ -1,25 +1,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 
-from atenforge.conformance import ALL_DTYPES, OpCase, Results, torch_version
+from atenforge.conformance import ALL_DTYPES, OpCase, Results
 from atenforge.ops import FLOATS, INTEGERS, aten
 from atenforge.ops.sorting import histograms, ordering, samples, searching, statistics, unique
 
 _FULL = (torch.float32, torch.float64)
 _NUMBERS = (*FLOATS, *INTEGERS)
 _ORDERED = [dtype for dtype in ALL_DTYPES if not dtype.is_complex]
-_MISTYPED_COUNTS: dict[str, Any] = {
-    "reason": "torch.export gives the inverse and the counts the input's dtype",
-    "stage": "convert",
-    "mode": "export",
-    "dtypes": [dtype for dtype in _ORDERED if dtype != torch.int64],
-    "matcher": lambda sample: sample.kwargs.get("return_inverse") or sample.kwargs.get("return_counts"),
-    "enabled_if": torch_version < "2.13",
-}
 _DIMENSIONS = "the last size of the points is the rank of the result"
 
 
@@ -72,19 +63,10 @@ CASES = [
     OpCase("bucketize.Scalar", samples=samples.scalar_buckets, op=aten.bucketize.Scalar, dtypes=_NUMBERS),
     OpCase("isin", searching.isin),
     OpCase("isin.ties", searching.isin, samples=samples.memberships, op=torch.isin, dtypes=_NUMBERS),
-    OpCase("unique", unique.unique, unique.unique_slices).xfail(**_MISTYPED_COUNTS),
-    OpCase("unique_dim", samples=samples.repeated_rows, op=aten.unique_dim.default, dtypes=_ORDERED).xfail(
-        **_MISTYPED_COUNTS
-    ),
+    OpCase("unique", unique.unique, unique.unique_slices),
+    OpCase("unique_dim", samples=samples.repeated_rows, op=aten.unique_dim.default, dtypes=_ORDERED),
     OpCase("_unique", samples=samples.tied_elements, op=aten._unique.default, dtypes=_ORDERED),
-    OpCase("unique_consecutive", unique.unique_consecutive, extremes=True)
-    .xfail(**_MISTYPED_COUNTS)
-    .xfail(
-        reason="torch.export gives the result a wrong rank if dim is -1; a dim counted from the front works",
-        stage="convert",
-        mode="export",
-        matcher=lambda sample: sample.kwargs["dim"] == -1,
-    ),
+    OpCase("unique_consecutive", unique.unique_consecutive, extremes=True),
     OpCase("unique_dim_consecutive", samples=samples.repeated_rows, op=aten.unique_dim_consecutive, dtypes=_ORDERED),
     OpCase("bincount", histograms.bincount),
     OpCase("histc", histograms.histc, extremes=True),

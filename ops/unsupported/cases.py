@@ -8,7 +8,6 @@ _CANNOT_RUN = {
     "ONNX has no sparse tensors": ["sparse.sampled_addmm", "sparse.mm", "to_sparse"],
     "it compiles CUDA source text": [name for name in op_db() if name.startswith("jiterator_")],
     "it is plain Python, with no tensors": ["broadcast_shapes"],
-    "torch.export can't capture its check of the variance's values": ["nn.functional.gaussian_nll_loss"],
 }
 
 CASES = [

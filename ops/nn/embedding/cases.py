@@ -25,16 +25,7 @@ CASES = [
         reason="both round the capped rows to float16, a unit apart at times, before the sum cancels",
     ),
     *(
-        OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS, resize=samples.well_formed).xfail(
-            reason="PyTorch's fake and CPU kernels size the outputs for the gradient differently, and these are read",
-            stage="convert",
-            mode="export",
-            matcher=functools.partial(
-                samples.traced_with_other_sizes,
-                forward_only=lowering is not bags.embedding_bag_kernel,
-                wraps_padding=lowering is bags.embedding_bag,
-            ),
-        )
+        OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS, resize=samples.well_formed)
         for op, lowering, drawn in (
             (aten.embedding_bag.default, bags.embedding_bag, samples.bags),
             (aten.embedding_bag.padding_idx, bags.embedding_bag, samples.padded_bags),

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 from atenforge.conformance import Make, Sample, sample
-from atenforge.ops.nn.embedding.bags import SUM
 
 
 def lookups(make: Make) -> Iterator[Sample]:
@@ -57,10 +56,3 @@ def well_formed(resized: Sample) -> Sample | None:
         return None
     tensors[2] = tensors[2].clamp(max=tensors[1].numel()).sort().values
     return resized.with_tensors(tensors)
-
-
-def traced_with_other_sizes(given: Sample, *, forward_only: bool, wraps_padding: bool) -> bool:
-    """Whether torch.export expects other sizes of the outputs for the gradient than the CPU kernel gives."""
-    mode, include_last_offset, padding_idx = given.args[3], given.args[6], given.argument(7, "padding_idx")
-    unpadded = padding_idx is None or (padding_idx < 0 and not wraps_padding)
-    return (forward_only and include_last_offset) or (mode == SUM and unpadded and given.input.dtype == torch.bfloat16)

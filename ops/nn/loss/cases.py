@@ -28,7 +28,7 @@ _WITH_HALVES = [
     OpCase("nn.functional.binary_cross_entropy_with_logits", pointwise.binary_cross_entropy_with_logits),
     OpCase("nn.functional.kl_div", pointwise.kullback_leibler),
     OpCase("nn.functional.poisson_nll_loss", pointwise.poisson),
-    # With a tensor for the variance, Python code branches on its values, and torch.export can't capture the call.
+    OpCase("nn.functional.gaussian_nll_loss"),
     OpCase(
         "gaussian_nll_loss.fixed_variance",
         samples=samples.fixed_variance,

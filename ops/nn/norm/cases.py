@@ -9,11 +9,6 @@ from atenforge.conformance import OpCase, reference_device, sample, torch_versio
 from atenforge.ops import FLOATS, HALVES, aten
 from atenforge.ops.nn.norm import batch, layer, samples, weight
 
-_TRACED_DTYPE: dict[str, Any] = {
-    "reason": "torch.export expects the statistics in another dtype than the CPU kernel gives, and these are read",
-    "stage": "convert",
-    "mode": "export",
-}
 _SAVED_ON_CUDA: dict[str, Any] = {
     "reason": "in eval mode CUDA returns the statistics, where the CPU and the file return empty tensors",
     "stage": "mismatch",
@@ -28,9 +23,7 @@ _STANDARDIZING = [
     ),
     OpCase("_batch_norm_with_update", batch.batch_norm_with_update),
     *(
-        OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS).xfail(
-            dtypes=HALVES, matcher=samples.is_mixed, **_TRACED_DTYPE
-        )
+        OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS)
         for op, lowering, drawn in (
             (aten._native_batch_norm_legit.no_stats, batch.batch_norm_without_statistics, samples.without_statistics),
             (aten._native_batch_norm_legit_no_training.default, batch.batch_norm_in_eval, samples.in_one_mode),
@@ -38,7 +31,7 @@ _STANDARDIZING = [
         )
     ),
     *(
-        OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS).xfail(dtypes=HALVES, **_TRACED_DTYPE)
+        OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS)
         for op, lowering, drawn in (
             (aten._native_batch_norm_legit_functional.default, batch.batch_norm_functional, samples.in_both_modes),
             (
@@ -92,5 +85,5 @@ CASES = [
         op=aten._weight_norm_interface.default,
         resize=samples.not_empty,
         dtypes=FLOATS,
-    ).xfail(dtypes=[torch.float16], **_TRACED_DTYPE),
+    ),
 ]

@@ -21,10 +21,6 @@ def _batches(make: Make) -> Iterator[tuple[torch.Tensor | None, ...]]:
     yield make(2, 3, 4), None, None, make(3), make(3, low=0.5)
 
 
-def is_mixed(given: Sample) -> bool:
-    return len({x.dtype for x in given.tensors}) > 1
-
-
 def in_one_mode(make: Make) -> Iterator[Sample]:
     for tensors in _batches(make):
         yield sample(*tensors, 0.25, 1e-3)

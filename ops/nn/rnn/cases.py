@@ -4,7 +4,7 @@ from functools import partial
 
 import torch
 
-from atenforge.conformance import ALL_DTYPES, OpCase
+from atenforge.conformance import OpCase
 from atenforge.ops import FLOATS, aten
 from atenforge.ops.nn.rnn import cells, layers, packing, samples
 
@@ -51,11 +51,6 @@ CASES = [
         op=aten._pack_padded_sequence.default,
         samples=samples.paddings,
         resize=samples.with_sorted_lengths,
-    ).xfail(
-        reason="torch.export expects the batch sizes in the data's dtype, where the kernel gives int64",
-        stage="convert",
-        mode="export",
-        dtypes=[dtype for dtype in ALL_DTYPES if dtype != torch.int64],
     ),
     OpCase(
         "_pad_packed_sequence",

@@ -22,9 +22,3 @@ def test_any_length_and_batch(layer, options, op):
     for x in (torch.randn(1, 1, 3), torch.randn(2, 5, 3), torch.randn(3, 40, 3)):
         torch.testing.assert_close(list(program(x)), pytree.tree_leaves(model(x)))
     assert [node.op_type for node in program.model.graph].count(op) == 2
-
-
-def test_torch_is_left_as_it_was():
-    kernels = dict(torch.ops.aten.lstm.input.py_kernels)
-    export(nn.LSTM(3, 4), (torch.randn(5, 2, 3),))
-    assert torch.ops.aten.lstm.input.py_kernels == kernels
