@@ -194,7 +194,9 @@ def _tensor(trace: Trace, described: Input, example: torch.Tensor) -> Traced:
     trace.attach(variable, None if example.is_meta else actual)
     if example.device.type != "cpu":
         trace.device = example.device
-    return Traced.of(trace, variable, example.device)
+    traced = Traced.of(trace, variable, example.device)
+    traced.requires_grad = trace.plan.takes_gradients and example.requires_grad
+    return traced
 
 
 def _check_range(trace: Trace, name: str, size: Sym, dim: Any) -> None:

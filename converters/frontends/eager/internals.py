@@ -60,6 +60,12 @@ def without_autograd() -> contextlib.AbstractContextManager[None]:
     return guard
 
 
+def without_subclasses() -> contextlib.AbstractContextManager[None]:
+    """Turns the `__torch_function__` of tensors off, but not that of modes."""
+    guard: contextlib.AbstractContextManager[None] = _C.DisableTorchFunctionSubclass()
+    return guard
+
+
 def is_in_transform() -> bool:
     """Whether `vmap` or another of `torch.func`'s transforms is running. Its tensors wrap ours."""
     return bool(_C._are_functorch_transforms_active())
@@ -106,11 +112,17 @@ def exporting() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
+        if regions := sys.modules.get("torch._higher_order_ops.invoke_subgraph"):
+            stack.enter_context(replaced(regions, "invoke_subgraph_placeholder", _call))
         stack.enter_context(in_onnx_export())
         stack.enter_context(replaced(torch.compiler, "_is_compiling_flag", True))
         stack.enter_context(replaced(torch.compiler, "_is_exporting_flag", True))
         stack.enter_context(replaced(torch.compiler, "is_dynamo_compiling", _true_for_higher_order_ops()))
         yield
+
+
+def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
 
 
 def _true_for_higher_order_ops() -> Callable[[], bool]:

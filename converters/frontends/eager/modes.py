@@ -19,6 +19,7 @@ from atenforge.converters.engine.torch_internals import (
 )
 from atenforge.converters.frontends.eager import calls, internals, overrides
 from atenforge.converters.frontends.eager.overrides import construction, higher_order, layout
+from atenforge.converters.frontends.eager.plan import Restart
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.scalars import as_scalar, forced
 from atenforge.converters.frontends.eager.values.tensors import Traced
@@ -71,10 +72,16 @@ class _Functions(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if function is torch.autograd.grad and not self._trace.plan.takes_gradients:
+            self._trace.plan.takes_gradients = True
+            raise Restart
+        if types and all(map(_only_keeps_its_class, types)):
+            with internals.without_subclasses():
+                return self.__torch_function__(function, (), args, kwargs)
         override = overrides.TABLE.get(function)
         if override is None and isinstance(function, HigherOrderOperator):
             override, self._trace.uses_higher_order_ops = higher_order.handler(function.name()), True
-        if override is not None and not internals.is_in_transform():
+        if override is not None and not self._trace.is_transformed:
             with self:
                 result = override(self._trace, *args, **kwargs)
             if result is not NotImplemented:
@@ -83,13 +90,26 @@ class _Functions(TorchFunctionMode):
         return as_scalar(result) if type(result) in SYMBOLIC_TYPES else result
 
 
+def _only_keeps_its_class(kind: Any) -> bool:
+    """A subclass with torch's own `__torch_function__`, which would make each result a plain tensor of that class."""
+    inherited = getattr(kind.__torch_function__, "__func__", None) is torch.Tensor.__torch_function__.__func__  # type: ignore[attr-defined]
+    return inherited and kind is not torch.Tensor
+
+
+@contextlib.contextmanager
+def _autograd_if_needed(trace: Trace) -> Iterator[None]:
+    is_needed = trace.plan.takes_gradients
+    with torch.set_grad_enabled(is_needed), contextlib.nullcontext() if is_needed else internals.without_autograd():
+        yield
+
+
 @contextlib.contextmanager
 def tracing(trace: Trace) -> Iterator[None]:
     # A cast that autocast has cached in one side of a branch would be used in the other.
     was_caching = torch.is_autocast_cache_enabled()
     torch.set_autocast_cache_enabled(False)
     try:
-        with internals.exporting(), torch.no_grad(), internals.without_autograd(), _Functions(trace), _Dispatch(trace):
+        with internals.exporting(), _autograd_if_needed(trace), _Functions(trace), _Dispatch(trace):
             yield
     finally:
         torch.set_autocast_cache_enabled(was_caching)

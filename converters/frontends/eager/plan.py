@@ -34,5 +34,7 @@ class Plan:
     tracks_layouts: bool = False
     # Whether the model's tensors are copied before use, because it writes to one through a view.
     copies_stored: bool = False
+    # Whether autograd stays on, because the model calls `torch.autograd.grad`.
+    takes_gradients: bool = False
     # The calls made in runs that were ended early.
     wasted_calls: int = 0

@@ -31,6 +31,8 @@ def _routing(original: Callable[..., Any], caller: ScriptCaller) -> Callable[...
     def call(function: Any, *args: Any, **kwargs: Any) -> Any:
         if (trace := current()) is None:
             return original(function, *args, **kwargs)
+        if trace.plan.takes_gradients:
+            trace.refuse("TorchScript", "the model takes gradients, which can't pass through scripted code")
         path = trace.stack.origin("").module
         with trace.lowering("TorchScript"):
             args, kwargs = pytree.tree_map(trace.used, (args, kwargs), is_leaf=lambda x: isinstance(x, runs.Run))

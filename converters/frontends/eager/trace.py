@@ -92,6 +92,11 @@ class Trace(Flow):
         return self.path is Path.TAKEN
 
     @property
+    def is_transformed(self) -> bool:
+        """Whether autograd or `vmap` must see each call. Overrides, branches and loops would go round them."""
+        return self.plan.takes_gradients or internals.is_in_transform()
+
+    @property
     def follows_example(self) -> bool:
         """Whether to leave out every path that the example inputs don't take, so that each call has a step."""
         return self.steps is not None

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import torch
 
-from atenforge.converters.frontends.eager import internals
 from atenforge.converters.frontends.eager.values.tensors import Traced
 
 Override = TypeVar("Override", bound=Callable[..., Any])
@@ -52,7 +51,7 @@ def _as_method(name: str, override: Callable[..., Any], in_transforms: bool) -> 
     def traced_method(x: Traced, *args: Any, **kwargs: Any) -> Any:
         if not x.owner.is_open:
             return getattr(x.left_behind(), name)(*args, **kwargs)
-        applies = in_transforms or not internals.is_in_transform()
+        applies = in_transforms or not x.owner.is_transformed
         result = override(x.owner, x, *args, **kwargs) if applies else NotImplemented
         return original(x, *args, **kwargs) if result is NotImplemented else result
 

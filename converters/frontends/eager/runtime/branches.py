@@ -18,7 +18,7 @@ from atenforge.converters.engine.control import branches
 from atenforge.converters.engine.control.memory import fill
 from atenforge.converters.engine.control.values import UNINITIALIZED, Abandoned, Raised
 from atenforge.converters.errors import ExportError, first_line
-from atenforge.converters.frontends.eager import frames, internals
+from atenforge.converters.frontends.eager import frames
 from atenforge.converters.frontends.eager.overrides.reading import is_nonzero
 from atenforge.converters.frontends.eager.plan import Restart, Site
 from atenforge.converters.frontends.eager.runtime.reach import Reach
@@ -36,10 +36,10 @@ _recordings: list[set[tuple[Site, bool]]] = []
 
 def truth(value: Any) -> Any:
     """`bool(value)`, which stays traced if only the run can tell."""
-    if type(value) is bool or (trace := current()) is None:
+    if type(value) is bool or (trace := current()) is None or trace.is_transformed:
         return bool(value)
     if isinstance(value, torch.Tensor):
-        value = value if internals.is_in_transform() else is_nonzero(trace, value)
+        value = is_nonzero(trace, value)
     elif is_open_list(value):
         value = value.length()
     elif type(value) is Indexed:

@@ -15,7 +15,6 @@ import torch
 from atenforge.converters.engine.control.loops import run_loop
 from atenforge.converters.engine.control.rolling import Loop
 from atenforge.converters.engine.control.values import Abandoned
-from atenforge.converters.frontends.eager import internals
 from atenforge.converters.frontends.eager.overrides.reading import rows
 from atenforge.converters.frontends.eager.plan import Restart
 from atenforge.converters.frontends.eager.runtime.branches import as_failed_run, either, forget, truth
@@ -39,7 +38,7 @@ def as_indexed(iterable: Any) -> Indexed | None:
         return None if isinstance(iterable, Once) and iterable.is_started else iterable
     if is_open_list(iterable):
         return iterable.indexed()
-    is_tensor = isinstance(iterable, torch.Tensor) and iterable.ndim > 0 and not internals.is_in_transform()
+    is_tensor = isinstance(iterable, torch.Tensor) and iterable.ndim > 0 and not trace.is_transformed
     return rows(trace, iterable) if is_tensor and isinstance(iterable.shape[0], TracedScalar) else None
 
 

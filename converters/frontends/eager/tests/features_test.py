@@ -1,9 +1,12 @@
 """What models are built with, besides plain calls of ops."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.fx.experimental.symbolic_shapes import guard_or_false, statically_known_true
 from torch.nn.utils import parametrizations, rnn
 from torch.utils.checkpoint import checkpoint
 
@@ -48,7 +51,29 @@ def transposed_copy_that_is_written(x):
     return y
 
 
+def forces(x):
+    with torch.enable_grad():
+        x = x.detach().requires_grad_()
+        energy = (LINEAR(x).sin() * x).sum() + x.contiguous().square().sum()
+        return torch.autograd.grad(energy, x)[0]
+
+
+def asks_torch_about_sizes(x):
+    count = (x > 0).sum().item()
+    torch._check(count <= x.numel(), lambda: f"{count} of {x.shape}")
+    y = x * 1 if statically_known_true(x.shape[0] == 3) else x
+    return (y + 1 if guard_or_false(x.shape[0] == 2) else y) * count
+
+
+class Labelled(torch.Tensor):
+    pass
+
+
 FEATURES = {
+    "autograd": lambda: forces,
+    "torch's helpers for sizes": lambda: asks_torch_about_sizes,
+    "subclass": lambda: functools.partial(torch.add, other=torch.ones(4).as_subclass(Labelled)),
+    "compile region": lambda: torch.compiler.nested_compile_region(lambda x: x.sin()),
     "numpy on constants": lambda: lambda x: x * torch.from_numpy(np.sin(torch.arange(4.0).numpy())),
     "data": lambda: through_data,
     "vmap": lambda: lambda x: torch.vmap(lambda row: torch.outer(row, row).sum(0))(x),

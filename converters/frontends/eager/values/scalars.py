@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import sympy
 import torch
 
 from atenforge.converters.engine.control.values import scalar_kind
@@ -231,6 +232,9 @@ def _on_nodes(function: Any) -> Callable[..., Node]:
 
 class Node:
     """A number, traced or plain, with the methods by which torch's C++ code computes with a symbolic one."""
+
+    # What `statically_known_true` and its like read: a symbol about which nothing is known.
+    expr, _hint = sympy.Symbol("traced"), None
 
     def __init__(self, scalar: Any) -> None:
         self.scalar = scalar

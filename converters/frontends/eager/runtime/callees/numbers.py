@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import guard_or_false, guard_or_true
 
 from atenforge.converters.frontends.eager.runtime.branches import truth
 from atenforge.converters.frontends.eager.runtime.callees.table import Replacement, replaces
@@ -32,7 +33,7 @@ _MATH = "acos asin atan ceil cos cosh exp fabs floor hypot isfinite isinf isnan 
 for _function in (int, float, *(getattr(math, name) for name in f"{_MATH} tan tanh trunc".split())):
     replaces(_function)(_on_numbers(_function))
 replaces(operator.index)(lambda trace, x: compute(int, trace.number(x)) if is_traced(x) else operator.index(x))
-replaces(bool, operator.truth)(lambda trace, value=False: truth(value))
+replaces(bool, operator.truth, guard_or_false, guard_or_true)(lambda trace, value=False: truth(value))
 replaces(operator.not_)(lambda trace, value: not_(value))
 
 

@@ -11,7 +11,6 @@ from typing import Any
 import torch
 
 from atenforge.converters.engine.torch_internals import pytree
-from atenforge.converters.frontends.eager import internals
 from atenforge.converters.frontends.eager.overrides import construction
 from atenforge.converters.frontends.eager.runtime.branches import either, truth
 from atenforge.converters.frontends.eager.runtime.operators import is_traced
@@ -28,7 +27,7 @@ _LEGACY_CONSTRUCTOR = type(torch.FloatTensor)
 
 
 def callee(function: Any) -> Any:
-    if (trace := current()) is None or internals.is_in_transform():
+    if (trace := current()) is None or trace.is_transformed:
         return function
     if replacement := _REPLACEMENTS.get(id(function)):
         return functools.partial(replacement, trace)
