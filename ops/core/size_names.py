@@ -11,16 +11,19 @@ def size_name(size: Dim) -> str | None:
     """None if it depends on more than the inputs' shapes, or is too long to be of help."""
     if isinstance(size, int):
         return str(size)
-    text = ""
-    # In the order of the inputs, with the constant last.
-    for product, coefficient in sorted(size.terms.items(), key=lambda term: (not term[0], term[0])):
+    terms = []
+    for product, coefficient in size.terms.items():
         is_alone = len(size.terms) == len(product) == coefficient == 1
         factors = [_atom_name(size.sizes.atoms[i], is_alone) for i in product]
         if None in factors:
             return None
-        scale = [str(abs(coefficient))] if abs(coefficient) != 1 or not product else []
+        terms.append((coefficient, sorted(filter(None, factors))))
+    text = ""
+    # What is added comes before what is subtracted, each by name, and the constant last.
+    for coefficient, names in sorted(terms, key=lambda term: (not term[1], term[0] < 0, term[1])):
+        scale = [str(abs(coefficient))] if abs(coefficient) != 1 or not names else []
         sign = (" - " if text else "-") if coefficient < 0 else " + " if text else ""
-        text += sign + "*".join([*scale, *filter(None, factors)])
+        text += sign + "*".join([*scale, *names])
     return text if len(text) <= _LONGEST or (size.atom and size.atom.kind == "input") else None
 
 

@@ -13,6 +13,7 @@ import torch
 from atenforge.converters.engine.torch_internals import TORCH_FOLDER, TorchDispatchMode
 
 _C: Any = torch._C
+_COMPILER: Any = torch.compiler
 Wrapper = TypeVar("Wrapper", bound=torch.Tensor)
 Modes = tuple[list[Any], list[Any], Any]
 
@@ -115,8 +116,11 @@ def exporting() -> Iterator[None]:
         if regions := sys.modules.get("torch._higher_order_ops.invoke_subgraph"):
             stack.enter_context(replaced(regions, "invoke_subgraph_placeholder", _call))
         stack.enter_context(in_onnx_export())
-        stack.enter_context(replaced(torch.compiler, "_is_compiling_flag", True))
-        stack.enter_context(replaced(torch.compiler, "_is_exporting_flag", True))
+        if hasattr(_COMPILER, "_session_flags"):  # From torch 2.16 on.
+            stack.enter_context(_COMPILER._session_flags(_COMPILER._IS_COMPILING, _COMPILER._IS_EXPORTING))
+        else:
+            stack.enter_context(replaced(torch.compiler, "_is_compiling_flag", True))
+            stack.enter_context(replaced(torch.compiler, "_is_exporting_flag", True))
         stack.enter_context(replaced(torch.compiler, "is_dynamo_compiling", _true_for_higher_order_ops()))
         yield
 

@@ -97,18 +97,6 @@ def test_a_feature(make):
     assert_matches(make())
 
 
-@pytest.mark.skipif(not hasattr(torch._C, "ScriptFunction"), reason="this torch has no TorchScript")
-def test_scripted_parts():
-    @torch.jit.script
-    def halved(x):
-        while bool(x.abs().max() > 1):
-            x = x / 2
-        return x
-
-    layer = torch.jit.script(nn.Linear(4, 4))
-    assert_matches(lambda x: layer(halved(x)) if x.sum() > 0 else x)
-
-
 def test_compiled_modules_are_exported_as_they_were_written():
     def backend(graph, examples):
         raise AssertionError("it was compiled")

@@ -67,14 +67,15 @@ def _construct(trace: Trace, kind: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _with_plain_flags(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """A flag of one of torch's functions must be plain, so a traced one is a branch. A list needs all its items."""
-    try:
-        return function(*args, **kwargs)
-    except TypeError:
-        if any(map(is_open_list, args)):
-            return _with_plain_flags(function, *([*x] if is_open_list(x) else x for x in args), **kwargs)
-        flag = next((x for x in (*args, *kwargs.values()) if isinstance(x, TracedBool)), None)
-        if flag is None:
-            raise
+    flag = next((x for x in kwargs.values() if isinstance(x, TracedBool)), None)
+    if flag is None:  # One that is passed by position may be data.
+        try:
+            return function(*args, **kwargs)
+        except TypeError:
+            if any(map(is_open_list, args)):
+                return _with_plain_flags(function, *([*x] if is_open_list(x) else x for x in args), **kwargs)
+            if (flag := next((x for x in args if isinstance(x, TracedBool)), None)) is None:
+                raise
 
     def call_with(value: bool) -> Any:
         keywords = {name: value if x is flag else x for name, x in kwargs.items()}
