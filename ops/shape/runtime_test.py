@@ -28,7 +28,7 @@ def test_a_chunk_takes_any_size_that_keeps_its_count() -> None:
     for size in (3, 5, 20):
         x = torch.rand(size, 2)
         torch.testing.assert_close(program(x), x.chunk(3))
-    with pytest.raises(Exception, match=r"another.number.of.pieces"):
+    with pytest.raises(Exception, match="holds only for sizes that give 3"):
         program(torch.rand(4, 2))
 
 
@@ -42,7 +42,6 @@ def test_reading_the_bits_of_a_nan_fails() -> None:
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: x.t().as_strided((2,), (1,)),
         lambda x: x.t().as_strided_scatter(x[0, :2], (2,), (1,)),
         lambda x: x[1:].as_strided((2,), (1,), 0),
     ],
@@ -61,6 +60,7 @@ def test_memory_in_another_order_is_refused(function: Callable[[torch.Tensor], A
         lambda x: x.unfold(1, 2, 3),
         lambda x: x.movedim(0, 1)[0],
         lambda x: x.as_strided((2, 2), (1, 6), 3),
+        lambda x: x.t().as_strided((2,), (1,)),
     ],
 )
 def test_a_write_to_a_view_reaches_its_base(view: Callable[[torch.Tensor], torch.Tensor]) -> None:

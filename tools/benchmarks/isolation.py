@@ -24,7 +24,8 @@ def export_by_tracing(model: Any, args: Any, f: Any = None, *, dynamic_shapes: A
     """torch's legacy exporter, with the arguments of the others."""
     names = [f"input_{i}" for i in range(len(args))]
     axes = {name: {axis: f"size_{axis}" for axis in dims} for name, dims in zip(names, dynamic_shapes, strict=True)}
-    torch.onnx.export(model, args, f or io.BytesIO(), dynamo=False, input_names=names, dynamic_axes=axes, **options)
+    destination: Any = f or io.BytesIO()
+    torch.onnx.export(model, args, destination, dynamo=False, input_names=names, dynamic_axes=axes, **options)
 
 
 def warm_up() -> None:

@@ -20,7 +20,8 @@ _OURS = (os.path.join(_PACKAGE, "converters", ""), os.path.join(_PACKAGE, "ops",
 # Code that only passes a call on between the model and the capture.
 _RELAYS = (
     contextlib.__file__,
-    *(TORCH_FOLDER + name for name in ("overrides.py", "_ops.py", "_tensor.py", "utils/_device.py", "fx/experimental")),
+    *(TORCH_FOLDER + name for name in ("overrides.py", "_ops.py", "_tensor.py", "fx/experimental")),
+    *(TORCH_FOLDER + name for name in ("utils/_device.py", "utils/_pytree.py")),
 )
 
 

@@ -100,6 +100,7 @@ class Sites:
         """The example's value, in a file that holds only for that."""
         trace, value, example = self._trace, scalar.value, scalar.example
         origin = trace.stack.origin(f"a Python {scalar.kind.__name__}")
+        origin = origin._replace(source=origin.source or "the result, where it is a list's length")
         with trace.paused():
             if not self.follows_from_sizes(scalar):
                 what = " and ".join(sources_of(value))

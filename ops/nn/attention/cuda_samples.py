@@ -42,8 +42,8 @@ def _flash(
     bias = _causal_bias(query, key, key.size(2) - query.size(2) if is_causal else None)
     output, log_sum = _math_path(query, key, value, bias, scale)
     log_sum = log_sum.masked_fill(log_sum == -math.inf, math.inf)
-    unused = query.new_empty(0)
-    return output, log_sum, unused, unused, query.size(2), key.size(2), unused, unused, unused
+    unused, seed = query.new_empty(0), torch.zeros(2, dtype=torch.uint64)
+    return output, log_sum, unused, unused, query.size(2), key.size(2), seed, seed[0], unused
 
 
 def _efficient(
@@ -60,7 +60,7 @@ def _efficient(
     causal = _causal_bias(query, key, 0 if is_causal else None)
     output, log_sum = _math_path(query, key, value, causal if bias is None else causal + bias, scale)
     padded = functional.pad(log_sum, (0, -query.size(2) % 32), value=math.inf)
-    return output, padded if compute_log_sumexp else padded[..., :0], query.new_empty(0), query.new_empty(0)
+    return output, padded if compute_log_sumexp else padded[..., :0], torch.tensor(0), torch.tensor(0)
 
 
 @functools.cache

@@ -75,7 +75,7 @@ def item(trace: Trace, x: torch.Tensor) -> Any:
 
 
 @method("is_nonzero")
-@overrides(torch.is_nonzero)
+@overrides(torch.is_nonzero, aten.is_nonzero.default)
 def is_nonzero(trace: Trace, x: torch.Tensor) -> Any:
     return call(trace, aten.is_nonzero.default, x)
 
@@ -90,13 +90,13 @@ method("__contains__")(lambda trace, x, element: bool((x == element).any()))
 
 
 @method("equal")
-@overrides(torch.equal)
+@overrides(torch.equal, aten.equal.default)
 def _equal(trace: Trace, input: torch.Tensor, other: torch.Tensor) -> Any:
     return call(trace, aten.equal.default, input, other)
 
 
 @method("allclose")
-@overrides(torch.allclose)
+@overrides(torch.allclose, aten.allclose.default)
 def _allclose(trace: Trace, input: torch.Tensor, other: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
     return call(trace, aten.allclose.default, input, other, *args, **kwargs)
 

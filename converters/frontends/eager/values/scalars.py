@@ -43,6 +43,8 @@ def compute(function: Callable[..., Any], *operands: Any) -> Any:
             value = arithmetic.apply(trace.g, function, [trace.inward(x) for x in operands])
     except UnsupportedError:
         return function(*map(forced, operands))
+    if isinstance(value, Sym):
+        trace.learn(value, example)
     return traced_scalar(trace, value, example)
 
 
@@ -304,7 +306,7 @@ class Node:
     pow = float_pow = pow_by_natural = _on_nodes(operator.pow)
     eq, ne, lt, le = map(_on_nodes, (operator.eq, operator.ne, operator.lt, operator.le))
     gt, ge, ceil, floor, trunc = map(_on_nodes, (operator.gt, operator.ge, math.ceil, math.floor, math.trunc))
-    sym_min, sym_max, sym_float, sym_not = map(_on_nodes, (min, max, float, operator.not_))
+    sym_min, sym_max, sym_float, sym_not = _on_nodes(min), _on_nodes(max), _on_nodes(float), _on_nodes(operator.not_)
     sym_and = and_ = _on_nodes(operator.and_)
     sym_or = or_ = _on_nodes(operator.or_)
 

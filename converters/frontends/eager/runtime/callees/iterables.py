@@ -117,7 +117,7 @@ def _extreme(function: Callable[..., Any]) -> Replacement:
         wins = other[0] < best[0] if function is min else other[0] > best[0]
         if not is_keyed and all(isinstance(x, torch.Tensor) and x.ndim == 0 and x.dtype == keys[0].dtype for x in keys):
             return (winner := torch.where(wins, other[0], best[0])), winner
-        return either(truth(wins), lambda: other, lambda: best)  # type: ignore[no-any-return]
+        return either(truth(wins), lambda: other, lambda: best)
 
     def search(items: Sequence[Any], key: Callable[[Any], Any]) -> Any:
         best = key(first := items[0]), first
