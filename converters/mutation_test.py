@@ -220,3 +220,14 @@ def test_state_that_reaches_the_result_is_refused(functional):
     torch.testing.assert_close(atenforge.export(harmless)(x)[0], x + 1)
     with pytest.raises(atenforge.ExportError, match="depend on calls, which it also updates"):
         atenforge.export(stateful)
+
+
+def test_a_reshape_to_the_same_shape_is_a_view_whatever_the_strides():
+    def model(x):
+        first = x.clone()[:1]
+        same = first.reshape(first.shape)
+        first.add_(1)
+        return same
+
+    program = atenforge.export(model, torch.zeros(3, 2), dynamic_axes={"x": [0]})
+    assert program(torch.zeros(5, 2))[0].tolist() == [[1, 1]]

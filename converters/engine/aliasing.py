@@ -12,7 +12,7 @@ import torch
 from atenforge.converters.engine import schemas
 from atenforge.converters.engine.torch_internals import OpOverload, example_size, pytree, schema, shares_memory
 from atenforge.converters.engine.variables import Variable, View
-from atenforge.ops import Number, Sym, Tensor, UnsupportedError, axis, known
+from atenforge.ops import Number, Sym, Tensor, UnsupportedError, axis, known, same_shape
 from atenforge.ops.core.inference import op_set
 
 # These return their argument, or a view of it, when they can, and a copy otherwise.
@@ -59,12 +59,21 @@ def outgrows(op: OpOverload, source: Tensor, result: Tensor) -> bool:
     return _name(op) in _RESIZING and not known(result.numel <= source.numel)
 
 
+def changes_nothing(op: OpOverload, source: Tensor, result: Tensor) -> bool:
+    """A reshape to the shape that a tensor has is a view, whatever its strides."""
+    return _name(op) in ("flatten", "reshape", "reshape_as") and same_shape(source.shape, result.shape)
+
+
+def always() -> bool:
+    return True
+
+
 def sharing_test(
     op: OpOverload, bound: Mapping[str, Any], source: Variable, result: torch.Tensor | None, index: int
 ) -> Callable[[], bool]:
     """Tells whether result `index` is a view of `source`, by making the call on tensors that have only strides."""
     if _name(op) not in _MAY_ALIAS:
-        return lambda: True
+        return always
 
     def stand_in(x: Any) -> Any:
         if isinstance(x, Variable) and x.example is None and not _depends_on_strides(op, bound):

@@ -157,6 +157,8 @@ class Interpreter:
             return taken if position is None else taken[position.index]
 
         is_shared = aliasing.sharing_test(call.op, call.bound, source, example, position.index if position else 0)
+        if aliasing.changes_nothing(call.op, source.cell.value, result):
+            is_shared = aliasing.always
         variable = source.view(result, aliasing.view_of(call.op, call.values, take, is_shared))
         variable.example = example
         return variable

@@ -80,7 +80,7 @@ def _run(job: Job, trace: Trace) -> list[Leaf] | BaseException:
             job.prepare(trace)
         trace.stack.root = sys._getframe()
         try:
-            with modes.tracing(trace):
+            with trace.plan.rewriter.shadowing(), modes.tracing(trace):
                 try:
                     forks = [(site, condition) for site, condition in trace.plan.forks.items() if condition is not None]
                     leaves = structures.named_leaves(_forked(trace, forks, lambda: job.model(*args, **kwargs)))
@@ -161,11 +161,11 @@ def _require_fresh(trace: Trace, results: Sequence[Leaf]) -> None:
 
 
 def _output_names(results: Sequence[Leaf], input_names: Sequence[str | None]) -> list[str]:
-    """A tensor inside an object is named by its path. The others keep their numbers."""
+    """Results that hold an object are named by their paths. Those in plain containers keep their numbers."""
     if not any(leaf.in_object for leaf in results):
         return []
-    paths = ("_".join(leaf.path) if leaf.in_object else str(i) for i, leaf in enumerate(results))
-    names = (f"output_{path}" if path[0].isdigit() else path for path in paths)
+    paths = ("_".join(leaf.path) for leaf in results)
+    names = (path if path[:1].isalpha() else f"output_{path}" for path in paths)
     return [f"new_{name}" if name in input_names else name for name in names]
 
 

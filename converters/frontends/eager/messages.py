@@ -6,7 +6,7 @@ import ast
 import functools
 import linecache
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import NamedTuple
 
@@ -32,17 +32,30 @@ def is_for_a_message(frames: Iterable[FrameType]) -> bool:
 def _lines(filename: str) -> _Lines:
     raising: list[ast.stmt] = []
     reporting: list[ast.stmt] = []
-    for node in ast.walk(parsed("".join(linecache.getlines(filename))) or ast.Pass()):
+    tree = parsed("".join(linecache.getlines(filename))) or ast.Pass()
+    for node in ast.walk(tree):
         match node:
             case ast.Raise():
                 raising.append(node)
-            case ast.If(body=[*preparation, ast.Raise()]):
-                raising += [step for step in preparation if isinstance(step, ast.Assign | ast.AugAssign | ast.Expr)]
             case ast.Assert():
                 reporting.append(node)
             case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(attr=name))) if _REPORTING_CALL.search(name):
                 reporting.append(node)
+    messages = _line_numbers([*raising, *reporting])
+    for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
+        reporting += _preparations(function, messages)
     return _Lines(_line_numbers(raising), _line_numbers(reporting))
+
+
+def _preparations(function: ast.FunctionDef, messages: set[int]) -> Iterator[ast.stmt]:
+    """The assignments to variables that are read only in the lines of `messages`."""
+    nodes = list(ast.walk(function))
+    reads = [node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
+    names = {node.id for node in reads} - {node.id for node in reads if node.lineno not in messages}
+    for node in nodes:
+        match node:
+            case ast.Assign([ast.Name(name)]) | ast.AugAssign(ast.Name(name)) if name in names:
+                yield node
 
 
 def _line_numbers(statements: Iterable[ast.stmt]) -> set[int]:

@@ -141,10 +141,15 @@ def linear_cross_entropy(
         raise UnsupportedError("the chunked op has no label smoothing")
     logits = _logits(g, x, matrix, bias)
     loss = cross_entropy(g, logits, target, weight, {"mean": MEAN, "sum": SUM}[reduction], ignore_index, 0)
-    labels = _labels(g, logits, target, weight, ignore_index)
-    shares = labels.weights / g.sum(labels.weights) if reduction == "mean" else labels.weights
-    one_hot = (g.positions(logits, 1) == g.unsqueeze(labels.classes, 1)).to(logits.dtype)
-    slopes = (softmax(g, logits, 1) - one_hot) * g.unsqueeze(shares, 1)
+    if target.is_floating:
+        shares = target.to(logits.dtype) if weight is None else target.to(logits.dtype) * weight.to(logits.dtype)
+        shares = shares / logits.shape[0] if reduction == "mean" else shares
+    else:
+        labels = _labels(g, logits, target, weight, ignore_index)
+        row_shares = labels.weights / g.sum(labels.weights) if reduction == "mean" else labels.weights
+        one_hot = (g.positions(logits, 1) == g.unsqueeze(labels.classes, 1)).to(logits.dtype)
+        shares = one_hot * g.unsqueeze(row_shares, 1)
+    slopes = softmax(g, logits, 1) * g.sum(shares, 1, keepdim=True) - shares
     gradients = [slopes @ matrix.to(slopes.dtype), g.transpose(slopes) @ x.to(slopes.dtype), g.sum(slopes, 0)]
     return [
         loss.to(x.dtype),

@@ -21,7 +21,11 @@ def _adaptive_avg_pool(rank: int) -> Callable[..., Tensor]:
         if all(same(count, 1) for count in counts):
             return _global_average(g, x, rank)
         if has_kernel(g, "AveragePool", x.dtype) and (windows := _uniform_windows(sizes, counts)):
-            return pool(g, "AveragePool", x, windows)
+            if known(x.shape[-rank - 1] > 0):
+                return pool(g, "AveragePool", x, windows)
+            # ONNX Runtime takes no channels for an error, but not an empty batch.
+            planes = g.reshape(x, [math.prod(x.shape[:-rank]), 1, *sizes])
+            return g.reshape(pool(g, "AveragePool", planes, windows), [*x.shape[:-rank], *counts])
         for dim, (size, count) in enumerate(zip(sizes, counts, strict=True), -rank):
             if same(count, 1):
                 x = g.mean(x, dim, keepdim=True)

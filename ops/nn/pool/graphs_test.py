@@ -23,3 +23,10 @@ def test_each_layer_is_one_node_at_any_size() -> None:
     assert nodes == ["Conv", "MaxPool", "Conv", "AveragePool", "ConvTranspose", "GlobalAveragePool"]
     x = torch.rand(3, 3, 61, 47)
     torch.testing.assert_close(program(x)[0], model(x))
+
+
+def test_adaptive_pooling_takes_no_channels() -> None:
+    model = nn.AdaptiveAvgPool1d(2)
+    program = export(model, (torch.rand(2, 3, 4),), dynamic_shapes=({1: "channels"},))
+    for x in (torch.rand(2, 0, 4), torch.rand(2, 5, 4)):
+        torch.testing.assert_close(program(x)[0], model(x))

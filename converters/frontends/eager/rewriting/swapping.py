@@ -2,15 +2,18 @@
 
 Only `__code__` changes, so closures, defaults, decorators and every reference to the function keep working. A function
 that is made anew in each run gets its code from the one that defines it, so that one is rewritten too.
+
+A function without source can't be rewritten. The most that can be done for it is to shadow some built-in functions.
 """
 
 from __future__ import annotations
 
+import builtins
 import collections
 import contextlib
 import gc
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
@@ -19,16 +22,19 @@ from atenforge.converters.frontends.eager.rewriting.sources import nested_code
 
 # How often a site may turn up in the same code, each time in another function object.
 _MOST_ATTEMPTS = 8
+# Not `int` and the other classes, which are more than what a call of them gives.
+_SHADOWED = ("all", "any", "len", "max", "min", "sorted", "sum")
 
 
 class Rewriter:
-    def __init__(self, runtime: object) -> None:
+    def __init__(self, runtime: Any) -> None:
         self._runtime = runtime
         self._originals: dict[FunctionType, CodeType] = {}
         # These go by the ids of code objects, and hold them.
         self._rewritten: dict[int, tuple[CodeType, CodeType | None]] = {}
         self._final: dict[int, CodeType] = {}  # Rewritten already, or beyond rewriting.
         self._attempts: collections.Counter[int] = collections.Counter()
+        self._namespaces: dict[int, dict[str, Any]] = {}  # The globals of functions without source.
 
     def may_rewrite(self, code: CodeType) -> bool:
         return id(code) not in self._final
@@ -42,6 +48,21 @@ class Rewriter:
         finally:
             for function, code in self._originals.items():
                 function.__code__ = code
+
+    @contextlib.contextmanager
+    def shadowing(self) -> Iterator[None]:
+        """For the length of one call of the model, so that it is not taken for a change that the model made."""
+        added = [(space, name) for space in self._namespaces.values() for name in _SHADOWED if name not in space]
+        try:
+            for namespace, name in added:
+                namespace[name] = self._through_runtime(getattr(builtins, name))
+            yield
+        finally:
+            for namespace, name in added:
+                namespace.pop(name, None)
+
+    def _through_runtime(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: self._runtime.callee(function)(*args, **kwargs)
 
     def rewrite(self, stacks: Sequence[Sequence[FrameType]]) -> None:
         """Takes the stacks at some sites, innermost frame first, once their run has ended."""
@@ -68,7 +89,9 @@ class Rewriter:
         if id(code) not in self._rewritten:
             self._rewritten[id(code)] = code, rewritten_code(function, self._runtime)
         if (new := self._rewritten[id(code)][1]) is None:
-            return False
+            is_new = id(function.__globals__) not in self._namespaces
+            self._namespaces[id(function.__globals__)] = function.__globals__
+            return is_new
         self._final |= {id(inner): inner for inner in nested_code(new)}
         self._originals[function], function.__code__ = code, new
         return True

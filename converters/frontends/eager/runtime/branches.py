@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import dis
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -243,7 +244,9 @@ class _Branch:
         trace, path = self.trace, self._path(value)
         with trace.lowering("if"):
             try:
-                with trace.resumed(path):
+                with trace.resumed(path), warnings.catch_warnings():
+                    if path is Path.UNTAKEN:  # They are about inputs that the user has not given.
+                        warnings.simplefilter("ignore")
                     result = self.sides[value]()
             except Exception as error:
                 if path is not Path.TAKEN or isinstance(error, ExportError):

@@ -78,7 +78,7 @@ def test_verify_and_check_take_a_cache():
     args = (torch.randn(2, 4), Cache(3))
     axes = {"x": {0: "seq"}, "cache_layers_0_keys": {0: "past"}, "cache_layers_1_keys": {0: "past"}}
     program = atenforge.export(Decoder(), args, dynamic_axes=axes, verify=True)
-    assert names(program.model.graph.outputs) == ["output_0", "new_cache_layers_0_keys", "new_cache_layers_1_keys"]
+    assert names(program.model.graph.outputs) == ["hidden", "new_cache_layers_0_keys", "new_cache_layers_1_keys"]
     assert str(program.model.graph.outputs[1].shape[0]) == "past + seq"
     report = atenforge.verify(Decoder(), args, dynamic_axes=axes)
     assert report.ok and len(report.matched) > 1

@@ -115,3 +115,9 @@ def test_a_size_that_python_must_have_is_checked_or_refused():
         program(torch.ones(12))
     with pytest.raises(UnsupportedModelError, match=r"known only at run time\n +at sizes_test.py"):
         atenforge.export(lambda x: x * len(str(x.sum().item())), torch.ones(5))
+
+
+def test_a_function_without_source_keeps_len_min_and_max_symbolic():
+    namespace = {}
+    assert_matches(eval("lambda x: x[: min(len(x) // 2, 3)] * max(x.shape)", namespace))
+    assert list(namespace) == ["__builtins__"]
