@@ -39,7 +39,6 @@ def segment_reduce(
     unsafe: bool,
     initial: Scalar | None,
 ) -> Tensor:
-    """`unsafe` only turns off checks of the arguments."""
     if offsets is not None:
         bounds = offsets.to(torch.int64)
     elif lengths is not None:
@@ -47,6 +46,8 @@ def segment_reduce(
     else:
         raise UnsupportedError("segments need `lengths` or `offsets`")
     dim, count = wrapped(axis, x.rank), bounds.shape[-1] - 1
+    # Told that it is `unsafe`, PyTorch would read whatever lies past the data.
+    bounds = g.guard(bounds, g.sum((bounds > x.shape[dim]).to(torch.int64)) == 0, "the segments reach past the data")
     trailing = range(dim + 1, x.rank)
     slots = g.expand(g.unsqueeze(_bounds_passed(g, bounds, x.shape[dim]), *trailing), x.shape)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -134,3 +136,21 @@ def _squeeze(trace: Trace, input: torch.Tensor, *dims: Any, dim: Any = None) -> 
     for axis in reversed(dropped):
         input = input.select(axis, 0)
     return input if dropped else input[...]
+
+
+def _with_known_right_side(solve: Callable[..., Any]) -> Callable[..., Any]:
+    """`B` is a batch of vectors if it has the shape of `A`'s rows, and otherwise of matrices."""
+
+    def solving(trace: Trace, A: torch.Tensor, B: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        if B.ndim == 1 or B.ndim != A.ndim - 1:
+            return NotImplemented
+        fits = functools.reduce(operator.and_, map(operator.eq, B.shape, A.shape))
+        if isinstance(fits, TracedScalar) and trace.sites.decide_rank(fits):
+            return solve(A, B.reshape(A.shape[:-1]), *args, **kwargs)
+        return NotImplemented
+
+    return solving
+
+
+for _solve in (torch.linalg.solve, torch.linalg.solve_ex, torch.linalg.lstsq):
+    overrides(_solve)(_with_known_right_side(_solve))

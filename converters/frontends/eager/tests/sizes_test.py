@@ -121,3 +121,14 @@ def test_a_function_without_source_keeps_len_min_and_max_symbolic():
     namespace = {}
     assert_matches(eval("lambda x: x[: min(len(x) // 2, 3)] * max(x.shape)", namespace))
     assert list(namespace) == ["__builtins__"]
+
+
+def test_a_batch_of_vectors_is_solved_for_at_every_size():
+    def draw(count):
+        return torch.rand(count, 3, 3) + 3 * torch.eye(3), torch.rand(count, 3)
+
+    torch.manual_seed(0)
+    with pytest.warns(UserWarning, match="another rank"):
+        program = atenforge.export(lambda a, b: torch.linalg.solve(a, b), draw(2), dynamic_axes={"a": [0], "b": [0]})
+    for args in map(draw, (1, 3, 5)):
+        torch.testing.assert_close(program(*args)[0], torch.linalg.solve(*args))
