@@ -97,7 +97,7 @@ def value_at(scalar: Scalar, assignment: Assignment) -> Any:
             function, *operands = scalar.formula
             values = [value_at(operand, assignment) for operand in operands]
             return None if None in values else function(*values)
-        return scalar.at(assignment) if isinstance(scalar, Sym) else scalar
+        return scalar.at(dict(assignment)) if isinstance(scalar, Sym) else scalar
     except (KeyError, ArithmeticError):
         return None
 

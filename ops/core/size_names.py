@@ -5,16 +5,17 @@ from __future__ import annotations
 from atenforge.ops.core.sizes import DERIVATIONS, Atom, Dim
 
 _LONGEST = 80
+_DEEPEST = 8
 
 
-def size_name(size: Dim) -> str | None:
+def size_name(size: Dim, depth: int = 0) -> str | None:
     """None if it depends on more than the inputs' shapes, or is too long to be of help."""
     if isinstance(size, int):
         return str(size)
     terms = []
     for product, coefficient in size.terms.items():
         is_alone = len(size.terms) == len(product) == coefficient == 1
-        factors = [_atom_name(size.sizes.atoms[i], is_alone) for i in product]
+        factors = [_atom_name(size.sizes.atoms[i], is_alone, depth) for i in product]
         if None in factors:
             return None
         terms.append((coefficient, sorted(filter(None, factors))))
@@ -27,14 +28,14 @@ def size_name(size: Dim) -> str | None:
     return text if len(text) <= _LONGEST or (size.atom and size.atom.kind == "input") else None
 
 
-def _atom_name(atom: Atom, is_alone: bool) -> str | None:
+def _atom_name(atom: Atom, is_alone: bool, depth: int) -> str | None:
     if atom.kind == "input":
         return atom.label
-    if atom.kind not in DERIVATIONS:
+    if atom.kind not in DERIVATIONS or depth == _DEEPEST:
         return None
     names = []
     for operand in atom.operands:
-        if (name := size_name(operand)) is None:
+        if (name := size_name(operand, depth + 1)) is None:
             return None
         names.append(name)
     if atom.kind.isalpha():

@@ -11,7 +11,7 @@ import dataclasses
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from atenforge.ops.core.errors import NeedsFixedSizeError, UnsupportedError
@@ -48,12 +48,17 @@ class Atom:
     def sources(self) -> list[str]:
         if self.kind == "input":
             return [f"dim {self.operands[1]} of {self.operands[0].name}"]
-        return [self.label] if self.label else [s for x in self.operands if isinstance(x, Sym) for s in x.sources()]
+        return [self.label] if self.label else self._operands_sources
 
-    def at(self, assignment: Assignment) -> int:
-        if self in assignment or self.kind not in DERIVATIONS:
-            return assignment[self]
-        return DERIVATIONS[self.kind](*(x if isinstance(x, int) else x.at(assignment) for x in self.operands))
+    @functools.cached_property
+    def _operands_sources(self) -> list[str]:
+        """Kept, since sizes that are derived again and again share their operands."""
+        return list(dict.fromkeys(source for x in self.operands if isinstance(x, Sym) for source in x.sources()))
+
+    def at(self, values: MutableMapping[Atom, int]) -> int:
+        if self not in values and self.kind in DERIVATIONS:
+            values[self] = DERIVATIONS[self.kind](*(x if isinstance(x, int) else x.at(values) for x in self.operands))
+        return values[self]
 
 
 class Sym:
@@ -77,10 +82,10 @@ class Sym:
         atoms = (self.sizes.atoms[i] for product in self.terms for i in product)
         return list(dict.fromkeys(source for atom in atoms for source in atom.sources()))
 
-    def at(self, assignment: Assignment) -> int:
-        """Its value in one run. Raises KeyError if that takes more than the assignment gives."""
+    def at(self, values: MutableMapping[Atom, int]) -> int:
+        """Its value in one run. It adds the atoms that it derives to `values`, and raises KeyError for other gaps."""
         atoms = self.sizes.atoms
-        return sum(c * math.prod(atoms[i].at(assignment) for i in product) for product, c in self.terms.items())
+        return sum(c * math.prod(atoms[i].at(values) for i in product) for product, c in self.terms.items())
 
     def __index__(self) -> int:
         raise NeedsFixedSizeError(self.sources())

@@ -3,14 +3,10 @@ from __future__ import annotations
 from atenforge.conformance import OpCase
 from atenforge.conformance.spec.subjects import op_db
 
-_BACKWARD = ("_softmax_backward_data", "native_dropout_backward")
 _CANNOT_RUN = {
     "ONNX has no sparse tensors": ["sparse.sampled_addmm", "sparse.mm", "to_sparse"],
     "it compiles CUDA source text": [name for name in op_db() if name.startswith("jiterator_")],
     "it is plain Python, with no tensors": ["broadcast_shapes"],
 }
 
-CASES = [
-    *(OpCase(name).xfail(stage="convert", reason="backward ops are for training") for name in _BACKWARD),
-    *(OpCase(name).skip(reason=reason) for reason, names in _CANNOT_RUN.items() for name in names),
-]
+CASES = [OpCase(name).skip(reason=reason) for reason, names in _CANNOT_RUN.items() for name in names]

@@ -279,11 +279,15 @@ class Joiner:
 
     def is_outer(self, size: Dim) -> bool:
         """Whether a size means something outside the blocks."""
-        inner = {i for product in getattr(size, "terms", ()) for i in product if i >= self._outer_atoms}
-        return all(
-            atom.kind not in ("dim", "value") and all(map(self.is_outer, atom.operands))
-            for atom in map(self.g.sizes.atoms.__getitem__, inner)
-        )
+        pending, seen = [size], set[int]()
+        while pending:
+            inner = {i for product in getattr(pending.pop(), "terms", ()) for i in product if i >= self._outer_atoms}
+            for atom in map(self.g.sizes.atoms.__getitem__, inner - seen):
+                if atom.kind in ("dim", "value"):
+                    return False
+                pending += atom.operands
+            seen |= inner
+        return True
 
     def build(self, forms: Sequence[Form], tensors: Sequence[Tensor]) -> list[Any]:
         """The values behind an If's or a Loop's new tensors, which learn the sizes that every path agrees on."""

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from atenforge.converters.engine import autocast, schemas
+from atenforge.converters.engine import aliasing, autocast, schemas
 from atenforge.converters.engine.control.values import Abandoned
 from atenforge.converters.engine.stand_ins import stand_in
 from atenforge.converters.engine.torch_internals import OpOverload, composite, run_eagerly, schema
@@ -26,6 +26,7 @@ from atenforge.converters.frontends.source import Step
 from atenforge.ops import Sym, UnsupportedError, aten
 from atenforge.ops.core.dtypes import describe
 from atenforge.ops.core.errors import NeedsFixedSizeError
+from atenforge.ops.core.numbers import sources_of
 from atenforge.ops.core.registry import lowerings
 
 # The generator's seed while a model is traced. If it has another, the model has seeded it.
@@ -146,7 +147,25 @@ class _Call:
             return _NOT_RUN
         if _may_reshape_in_place(self.op):  # Its earlier views must still see the strides that it had.
             actuals |= {variable: actuals[variable].detach() for variable in self.written}  # type: ignore[union-attr]
-        return self._run_on(actuals)
+        try:
+            return self._run_on(actuals)
+        except Exception:
+            if causes := self._causes_of_error():
+                trace.sites.note_error(self.origin.op, causes)
+            raise
+
+    def _causes_of_error(self) -> list[str]:
+        """Those that may differ between runs. If the call works on types alone, its error came from the values."""
+        if self.is_fixed:
+            return []
+        is_view = aliasing.aliased_parameter(self.op) is not None
+        if (
+            not is_view
+            and self.trace.layouts.predict_types(self.op, schemas.bind(self.op, self.args, self.kwargs)) is not None
+        ):
+            return ["the values of a tensor"]
+        numbers = [*(x.value for x in self.scalars.values()), *(n for x in self.tensors for n in x.cell.value.shape)]
+        return list(dict.fromkeys(source for number in numbers for source in sources_of(number)))
 
     def _run_on(self, tensors: Mapping[Variable, Any]) -> Any:
         def real(value: Any) -> Any:

@@ -54,6 +54,7 @@ class Run:
 
 def capture(job: Job, plan: Plan, snapshot: Snapshot) -> Run:
     with plan.rewriter.applied(), scripts.routed_to(job.call_script), _without_garbage_collection():
+        plan.rewriter.rewrite_identity_tests(snapshot.functions())
         while True:
             trace = Trace(job.new_builder(), plan, snapshot, branches.Choice, [] if job.keeps_steps else None)
             try:

@@ -143,6 +143,7 @@ class Sites:
         if not isinstance(condition, TracedScalar):
             return bool(condition)
         if condition.example is False and trace.is_on_example_path:
+            self.note_error("a condition", sources_of(condition.value))
             return False
         assert isinstance(condition.value, Number)
         if self.known(condition.value) is not True:
@@ -164,6 +165,16 @@ class Sites:
                 return bool(tensor.constant) != is_negated
         assumed = self._trace.g.graph.recall(("assumed", id(tensor)))
         return None if assumed is None else assumed[0] != is_negated
+
+    def note_error(self, what: str, sources: Sequence[str]) -> None:
+        """For an error that the example inputs cause through `sources`, and that others may not. If the model catches
+        it, what follows holds only for some inputs, and no check can tell for which."""
+        self.fix_axes(sources)
+
+        def refuse() -> None:
+            raise UnsupportedError(f"the model catches its error, which depends on {' and '.join(sources)}")
+
+        self._trace.final_checks.append((self._trace.stack.origin(what), refuse))
 
     def fix_axes(self, axes: Sequence[str]) -> None:
         """Starts again with those of these axes fixed that `Dim.AUTO` left to us."""

@@ -32,4 +32,5 @@ CASES = [
             (aten.native_dropout.default, masks.dropout_with_mask, samples.native, _ELEMENTS),
         )
     ),
+    OpCase("native_dropout_backward", masks.dropout_backward),
 ]

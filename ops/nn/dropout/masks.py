@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from atenforge.ops import Builder, Dim, Tensor, aten, lowers, opmath, same
+from atenforge.ops import Builder, Dim, Scalar, Tensor, aten, lowers, opmath, same
 from atenforge.ops.random.source import uniform
 
 # SELU's limit towards -inf, which alpha dropout puts in place of a dropped value.
@@ -67,3 +67,10 @@ def dropout_with_mask(g: Builder, x: Tensor, p: float, train: bool | None) -> tu
         return x, g.full(x.shape, True, torch.bool)
     kept = _kept(g, x.shape, p)
     return _zeroed(x, kept, p), kept
+
+
+@lowers(aten.native_dropout_backward.default)
+def dropout_backward(g: Builder, gradient: Tensor, mask: Tensor, scale: Scalar) -> Tensor:
+    dtype = torch.promote_types(gradient.dtype, mask.dtype)
+    dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
+    return (gradient.to(opmath(dtype)) * mask.to(opmath(dtype)) * scale).to(dtype)

@@ -25,7 +25,9 @@ def _pieces(trace: Trace, x: torch.Tensor, count: Any, piece: Callable[..., Any]
         return trace.variable(piece(x, trace.size(index)))
 
     sizes = [trace.inward(size) for size in shape]
-    return TracedList.of(trace, [Pieces(trace.variable(x), trace.inward(count), take, sizes)])
+    pieces = TracedList.of(trace, [Pieces(trace.variable(x), trace.inward(count), take, sizes)])
+    pieces.is_tuple = True
+    return pieces
 
 
 def _slices(trace: Trace, x: torch.Tensor, dim: int, count: Any, bounds: Callable[[Any], tuple[Any, Any]]) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import operator
 import sys
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from atenforge.converters.engine.control.runs import Packed
+from atenforge.converters.engine.control.runs import Packed, Run
 from atenforge.converters.frontends.eager import frames
 from atenforge.converters.frontends.eager.calls import call
 from atenforge.converters.frontends.eager.overrides.table import attribute, method, overrides
@@ -20,7 +21,7 @@ from atenforge.converters.frontends.eager.values.lists import TracedList
 from atenforge.converters.frontends.eager.values.scalars import TracedScalar, compute, forced
 from atenforge.converters.frontends.eager.values.sequences import Indexed
 from atenforge.converters.frontends.eager.values.tensors import Traced
-from atenforge.ops import UnsupportedError, aten
+from atenforge.ops import Dim, Tensor, UnsupportedError, aten
 
 
 def _of_traced(query: Callable[..., Any]) -> Callable[..., Any]:
@@ -108,12 +109,37 @@ def _to_list(trace: Trace, x: torch.Tensor) -> Any:
             return fixed.tolist()
     if x.ndim == 0:
         return item(trace, x)
-    if x.ndim > 1 or not isinstance(x.shape[0], TracedScalar):
+    if x.ndim > 2 or not isinstance(x.shape[0], TracedScalar):
         return [_to_list(trace, row) for row in x]
     widened = x if x.dtype == torch.bool or x.is_complex() else x.double() if x.is_floating_point() else x.long()
     with trace.lowering("Tensor.tolist"):
         trace.memory.require_fresh(variable := trace.used(widened))
-        return TracedList.of(trace, [Packed.of_rows(variable.read(), of_scalars=True)])
+        return _numbers(trace, variable.read())
+
+
+def _numbers(trace: Trace, x: Tensor) -> list[Any]:
+    """`tolist` of a vector or a matrix."""
+    if x.rank == 2:
+        return TracedList.of(trace, [_Rows(trace, x)])
+    if isinstance(length := x.shape[0], int):
+        return [trace.outward(x.g.item(x.g.select(x, 0, i))) for i in range(length)]
+    return TracedList.of(trace, [Packed.of_rows(x, of_scalars=True)])
+
+
+@dataclasses.dataclass(eq=False)
+class _Rows(Run):
+    trace: Trace
+    matrix: Tensor
+
+    @property
+    def length(self) -> Dim:
+        return self.matrix.shape[0]
+
+    def item(self, index: Dim) -> list[Any]:
+        return _numbers(self.trace, self.matrix.g.select(self.matrix, 0, index))
+
+    def packed(self) -> Packed:
+        raise UnsupportedError("a list of lists whose length is known only at run time can only be iterated or indexed")
 
 
 @method("numpy")

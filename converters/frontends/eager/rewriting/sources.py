@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dis
 import linecache
 import sysconfig
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from types import CodeType
 Definition = ast.FunctionDef | ast.Lambda
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_TRACED_TYPES = {"Tensor", "bool", "float", "int"}
 
 
 def is_standard(filename: str) -> bool:
@@ -64,3 +66,14 @@ def _name(node: Definition) -> str:
 
 def _first_line(node: Definition) -> int:
     return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+def asks_for_identity(code: CodeType) -> bool:
+    """Whether it has `is True`, `is False` or a test such as `type(n) is int`, which no traced value can intercept."""
+    for inner in nested_code(code):
+        if "type" in inner.co_names and not _TRACED_TYPES.isdisjoint(inner.co_names):
+            return True
+        flags = (position for position, x in enumerate(inner.co_consts[:256]) if type(x) is bool)
+        if any(bytes([dis.opmap["LOAD_CONST"], position, dis.opmap["IS_OP"]]) in inner.co_code for position in flags):
+            return True
+    return False

@@ -13,12 +13,12 @@ import collections
 import contextlib
 import gc
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from atenforge.converters.frontends.eager.rewriting.compiling import rewritten_code
-from atenforge.converters.frontends.eager.rewriting.sources import nested_code
+from atenforge.converters.frontends.eager.rewriting.sources import asks_for_identity, nested_code
 
 # How often a site may turn up in the same code, each time in another function object.
 _MOST_ATTEMPTS = 8
@@ -81,6 +81,12 @@ class Rewriter:
             may_find_more = is_nested and self._attempts[key] == 1
             if not (any(swapped) or may_find_more) or self._attempts[key] == _MOST_ATTEMPTS:
                 self._final[key] = code
+
+    def rewrite_identity_tests(self, functions: Iterable[FunctionType]) -> None:
+        """No run would show that these need it."""
+        for function in functions:
+            if asks_for_identity(function.__code__):
+                self._swap(function)
 
     def _swap(self, function: FunctionType) -> bool:
         code = function.__code__

@@ -42,7 +42,7 @@ def collected(iterable: Any) -> list[Any]:
     if isinstance(iterable, TracedList):
         return list_(raw_items(iterable))
     if isinstance(iterable, torch.Tensor) and as_indexed(iterable) is not None:
-        return iterable.unbind(0)  # type: ignore[return-value]
+        return list_(raw_items(iterable.unbind(0)))
     return list_(each(iterable, lambda items: ([item] for item in items)))
 
 

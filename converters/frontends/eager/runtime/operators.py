@@ -110,6 +110,12 @@ def item(container: Any, key: Any) -> Any:
     return _among([*container], compute(int, index)) if isinstance(index, TracedScalar) else container[index]
 
 
+def get(table: dict[Any, Any], key: Any, default: Any = None) -> Any:
+    if not isinstance(key, TracedInt) or set(map(type, table)) != {int}:
+        return table.get(key, default)
+    return either(truth(_contained(key, table)), lambda: item(table, key), lambda: default)
+
+
 def _among(options: list[Any], index: Any) -> Any:
     if not isinstance(index, TracedScalar):
         return options[index]

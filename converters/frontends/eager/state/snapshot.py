@@ -9,16 +9,19 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
+import os
 import random
 import sys
 import types
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from atenforge.converters.engine.torch_internals import TORCH_FOLDER
+from atenforge.converters.frontends.eager.frames import is_ours
 from atenforge.converters.frontends.eager.internals import MODULE_REGISTRIES
 from atenforge.converters.frontends.eager.rewriting.sources import is_standard, nested_code
 from atenforge.converters.frontends.eager.state import holders
@@ -75,6 +78,10 @@ class Snapshot:
 
     def modules(self) -> list[torch.nn.Module]:
         return [x for x in self._seen.values() if issubclass(type(x), torch.nn.Module)]
+
+    def functions(self) -> list[types.FunctionType]:
+        found = (x for x in self._seen.values() if type(x) is types.FunctionType)
+        return [x for x in found if _is_models_code(x.__code__.co_filename) and not is_ours(x.__code__.co_filename)]
 
     def holders_of(self, containers: set[int]) -> list[Holder]:
         return [holder for holder in self._holders if id(holder.container) in containers] if containers else []
@@ -210,7 +217,12 @@ def _is_models_code(filename: str) -> bool:
 
 def _is_installed(filename: str) -> bool:
     """A library's functions are not followed into each other, which would take longer than the export."""
-    return "site-packages" in filename or "dist-packages" in filename or "/site/" in filename
+    return filename.startswith(_package_folders(tuple(sys.path)))
+
+
+@functools.lru_cache(maxsize=1)
+def _package_folders(search_path: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(os.path.join(folder, "") for folder in search_path if any(Path(folder).glob("*.dist-info")))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -161,6 +161,22 @@ def ranks_that_differ_between_sides(x):
 
 
 @model
+def identity_of_a_flag(x):
+    is_tall = x.shape[0] > 2
+    return x + 1 if is_tall is True else x
+
+
+@model
+def exact_types(x):
+    return x + 1 if type(x) is torch.Tensor and type(x.shape[0]) is int else x
+
+
+@model
+def looked_up(x):
+    return x * {1: 2, 3: 5}.get(len(x), 7)
+
+
+@model
 def validated_distribution(x):
     return torch.distributions.Normal(x, x.abs() + 1).log_prob(x * 0.5)
 
@@ -263,6 +279,34 @@ def test_a_side_effect_is_refused():
 
     with pytest.raises(UnsupportedModelError, match="a side effect"):
         atenforge.export(model, torch.ones(3))
+
+
+@pytest.mark.parametrize(
+    ("attempt", "cause"),
+    [
+        (lambda x: x[3], "dim 0 of x"),
+        (lambda x: x / (1 / (len(x) - 2)), "dim 0 of x"),
+        (lambda x: torch.linalg.cholesky(x), "the values of a tensor"),
+    ],
+)
+def test_catching_an_error_that_only_some_inputs_cause_is_refused(attempt, cause):
+    def model(x):
+        try:
+            return attempt(x)
+        except (IndexError, ZeroDivisionError, RuntimeError):
+            return x
+
+    with pytest.raises(UnsupportedModelError, match=f"catches its error, which depends on {cause}"):
+        atenforge.export(model, -torch.eye(2), dynamic_axes={"x": [0]})
+
+
+def test_a_recursion_without_a_bound_ends_in_a_check():
+    def depth(x):
+        return x if len(x) <= 1 else depth(x[: len(x) // 2]) + 1
+
+    with pytest.warns(UserWarning, match="nest more than"):
+        program = atenforge.export(depth, torch.zeros(4), dynamic_axes={"x": [0]})
+    assert [program(torch.zeros(n))[0].item() for n in (1, 5, 1000)] == [0, 2, 9]
 
 
 def test_a_traceback_points_at_the_users_line():

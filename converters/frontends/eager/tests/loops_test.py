@@ -179,6 +179,14 @@ def looking_back(x):
 
 
 @model
+def rows_as_numbers(x):
+    total = 0.0
+    for a, b, c, d in x.tolist():
+        total += a * d if b > c else 1
+    return torch.tensor(total)
+
+
+@model
 def dict_of_lists(x):
     found = {"low": [], "high": []}
     for row in x:

@@ -35,6 +35,7 @@ class TracedList(list[Any]):
     """Without a Run, and for the engine, it is a plain list."""
 
     trace: Trace | None = None
+    is_tuple = False  # In eager, where `+=` makes a new one.
 
     @staticmethod
     def of(trace: Trace, items: Iterable[Any]) -> TracedList:
@@ -135,8 +136,9 @@ class TracedList(list[Any]):
         list.__setitem__(self, slice(None), raw_items(self[::-1]))
 
     def __iadd__(self, items: Iterable[Any]) -> TracedList:  # type: ignore[misc]
-        self.extend(items)
-        return self
+        grown: TracedList = self.copy() if self.is_tuple else self
+        grown.extend(items)
+        return grown
 
     def __add__(self, other: Any) -> Any:
         return self._like(raw_items(self) + raw_items(other)) if isinstance(other, list | tuple) else NotImplemented

@@ -19,6 +19,7 @@ import torch
 from atenforge.converters.engine.control.values import scalar_kind
 from atenforge.converters.frontends.eager.values import arithmetic
 from atenforge.ops import Number, Sym, UnsupportedError
+from atenforge.ops.core.numbers import sources_of
 from atenforge.ops.core.size_names import size_name
 
 if TYPE_CHECKING:
@@ -36,8 +37,11 @@ def compute(function: Callable[..., Any], *operands: Any) -> Any:
         example = None if None in examples else function(*examples)
     except (ArithmeticError, ValueError):
         if trace.is_on_example_path:
+            trace.sites.note_error("arithmetic", [source for x in operands for source in sources_of(trace.inward(x))])
             raise
         example = None
+    if type(example) is int and abs(example) >= 2**63:
+        return function(*map(forced, operands))
     try:
         with trace.paused():
             value = arithmetic.apply(trace.g, function, [trace.inward(x) for x in operands])

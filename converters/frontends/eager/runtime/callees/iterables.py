@@ -44,8 +44,11 @@ replaces(list)(lambda trace, iterable=(): collected(iterable))
 def _tuple(trace: Trace, iterable: Any = ()) -> Any:
     if type(iterable) is tuple:
         return iterable
-    items = collected(iterable)
-    return items if is_open_list(items) else tuple(items)
+    items: Any = collected(iterable)
+    if not is_open_list(items):
+        return tuple(items)
+    items.is_tuple = True
+    return items
 
 
 @replaces(enumerate)

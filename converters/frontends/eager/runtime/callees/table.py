@@ -13,7 +13,7 @@ import torch
 from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.frontends.eager.overrides import construction
 from atenforge.converters.frontends.eager.runtime.branches import either, truth
-from atenforge.converters.frontends.eager.runtime.operators import is_traced
+from atenforge.converters.frontends.eager.runtime.operators import get, is_traced
 from atenforge.converters.frontends.eager.trace import Trace, current
 from atenforge.converters.frontends.eager.values.lists import is_open_list
 from atenforge.converters.frontends.eager.values.scalars import TracedBool
@@ -39,6 +39,8 @@ def callee(function: Any) -> Any:
     if kind is types.BuiltinFunctionType:
         if type(function.__self__) is torch.Size and function.__name__ == "numel":
             return lambda: math.prod(function.__self__)
+        if type(function.__self__) is dict and function.__name__ == "get":
+            return functools.partial(get, function.__self__)
         if isinstance(function.__self__, torch.Tensor) or (function.__module__ or "").startswith("torch"):
             return functools.partial(_with_plain_flags, function)
     return function
