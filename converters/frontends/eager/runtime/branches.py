@@ -241,7 +241,7 @@ class _Branch:
         return result
 
     def _traced(self, value: bool) -> Any:
-        trace, path = self.trace, self._path(value)
+        trace, path, warned = self.trace, self._path(value), dict(self.trace.sites.warnings)
         with trace.lowering("if"):
             try:
                 with trace.resumed(path), warnings.catch_warnings():
@@ -250,6 +250,7 @@ class _Branch:
                     result = self.sides[value]()
             except Exception as error:
                 if path is not Path.TAKEN or isinstance(error, ExportError):
+                    trace.sites.warnings = warned  # Nothing of this side goes into the file.
                     raise as_failed_run(trace, error) from None
                 if self.fork_of:
                     raise

@@ -178,7 +178,8 @@ def looked_up(x):
 
 @model
 def validated_distribution(x):
-    return torch.distributions.Normal(x, x.abs() + 1).log_prob(x * 0.5)
+    joint = torch.distributions.MultivariateNormal(x, torch.eye(4) * 2)
+    return torch.distributions.Normal(x, x.abs() + 1).log_prob(x * 0.5), joint.log_prob(x * 2)
 
 
 @pytest.mark.parametrize("function", MODELS)
