@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dis
 import functools
 import linecache
 import re
@@ -25,7 +26,13 @@ def is_for_a_message(frames: Iterable[FrameType]) -> bool:
     own = [frame for frame in frames if not is_standard(frame.f_code.co_filename)]
     if not own or own[0].f_lineno in _lines(own[0].f_code.co_filename).reporting:
         return True
-    return any(frame.f_lineno in _lines(frame.f_code.co_filename).raising for frame in own)
+    return is_raising(own)
+
+
+def is_raising(frames: Iterable[FrameType]) -> bool:
+    """Whether one of them is making the exception of a `raise` statement."""
+    candidates = (frame for frame in frames if dis.opmap["RAISE_VARARGS"] in frame.f_code.co_code[::2])
+    return any(frame.f_lineno in _lines(frame.f_code.co_filename).raising for frame in candidates)
 
 
 @functools.lru_cache(maxsize=64)

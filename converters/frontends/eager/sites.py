@@ -45,6 +45,8 @@ class Sites:
             return known
         if trace.follows_example and scalar.example is not None:
             return scalar.example
+        if self.is_on_the_way_out():
+            return scalar.kind() if scalar.example is None else scalar.example
         if not self.ask_for_rewrite(with_user=scalar.kind is not bool):
             return self.pin(scalar)
         if not goes_on or scalar.example is None or trace.plan.wasted_calls + trace.calls < _CHEAP_CALLS:
@@ -185,6 +187,12 @@ class Sites:
 
     def warn(self, message: str, reason: str = "") -> None:
         self.warnings[f"{message} ({reason})" if reason else message] = None
+
+    def is_on_the_way_out(self) -> bool:
+        """Whether a side that the example does not take is making its exception, for which any value will do."""
+        trace = self._trace
+        rewritten = (frame for frame in trace.stack.frames() if not trace.plan.rewriter.may_rewrite(frame.f_code))
+        return not trace.is_on_example_path and messages.is_raising(rewritten)
 
     def is_writing_a_message(self) -> bool:
         """Whether a number that is being formatted goes to an exception or a log, where it decides nothing."""

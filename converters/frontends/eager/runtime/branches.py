@@ -196,6 +196,8 @@ class _Branch:
         trace, condition = self.trace, self.condition
         if self.site in trace.plan.raising and trace.is_on_example_path and condition.example is not None:
             return self._only_the_examples_side()
+        if trace.sites.is_on_the_way_out():
+            return self.sides[bool(condition.example)]()
         trace.has_branched = True
         with trace.lowering("if"):
             trace.require_shallow()
