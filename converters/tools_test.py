@@ -196,3 +196,19 @@ def test_torch_s_exporter_takes_our_lowerings(opset):
     x = torch.cat([X, X]) + 3
     pooled, product, (values, indices), total = Model()(x)
     torch.testing.assert_close(list(program(x)), [pooled, product, values, indices, total])
+
+
+@torch.library.custom_op("tools_test::double_", mutates_args=["x"])
+def double_(x: torch.Tensor) -> None:
+    x.mul_(2)
+
+
+def test_a_lowering_may_declare_its_writes_to_the_builder():
+    atenforge.lowers(torch.ops.tools_test.double_.default)(lambda g, x: g.mutate("x", x * 2))
+
+    def model(x):
+        y = x + 1
+        double_(y[0])
+        return y
+
+    torch.testing.assert_close(atenforge.export(model, X)(X)[0], model(X))

@@ -114,7 +114,7 @@ class Interpreter:
             if lowering.function is None:
                 return trace_through(self, decomposition(op), op, values)
             args, kwargs = schemas.split(op, values, for_lowering=True)
-            return lowering.function(self.g, *args, **kwargs)
+            return self.g.call_lowering(lowering.function, args, kwargs)
         if twin := schemas.twin(op):
             return self._run_lowering(twin, schemas.rebind(op, twin, values))
         if definition := composite(op):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import torch
 
 from atenforge.ops.core.arithmetic import Arithmetic, Operand
 from atenforge.ops.core.errors import UnsupportedError
 from atenforge.ops.core.registry import lowerings
+from atenforge.ops.core.results import Mutating
 from atenforge.ops.core.sizes import Dim, Sym, same
 from atenforge.ops.core.targets import Target
 from atenforge.ops.core.tensor import Graph, Like, Tensor
@@ -24,6 +26,19 @@ class Builder(Arithmetic):
     def __init__(self, target: Target, *, legalized: bool = True, optimized: bool = True) -> None:
         super().__init__(target, legalized=legalized, optimized=optimized)
         lowerings()  # Importing the families registers the expansions and repairs that the legalizer needs.
+        self._mutated: dict[str, Tensor] = {}
+
+    def mutate(self, argument: str, value: Tensor) -> None:
+        """Kept for lowerings that were written before `Mutating`, which says the same in the result."""
+        self._mutated[argument] = value
+
+    def call_lowering(self, lowering: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        outer, self._mutated = self._mutated, {}
+        try:
+            result = lowering(self, *args, **kwargs)
+            return Mutating(result, self._mutated) if self._mutated else result
+        finally:
+            self._mutated = outer
 
     def guard(self, x: Tensor, condition: Operand, message: str) -> Tensor:
         """`x`, in a graph whose run fails, quoting `message`, unless `condition` holds."""

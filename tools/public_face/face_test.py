@@ -6,14 +6,11 @@ import pytest
 
 from atenforge.tools.public_face.face import breaks, current_face
 
-# Taken out on purpose. It was never documented, and a lowering now returns `Mutating`.
-WITHDRAWN = ["atenforge.ops.Builder.mutate is gone"]
-
 
 def test_nothing_that_was_released_is_broken():
     released = Path(__file__).with_name("released.txt").read_text().splitlines()
     assert "atenforge export --verify" in released
-    assert list(breaks(released, current_face())) == WITHDRAWN
+    assert not list(breaks(released, current_face()))
 
 
 @pytest.mark.parametrize("now", ["f(a, b=1, d=3, *, c=2)", "f(a=0, b=1, c=2)", "f(a, b=1, *, c=2, **more)"])

@@ -5,7 +5,7 @@ a and b, a or b      ->  and_(a, lambda: b), or_(a, lambda: b)
 not a                ->  not_(a)
 a == b, a in b       ->  compare(a, "Eq", b), compare(a, "In", b)
 f(x)                 ->  callee(f)(x)
-items[i]             ->  item(items, i)
+items[i], items[:n]  ->  item(items, i), first(items, n)
 []                   ->  list_([])
 [a, *b]              ->  spread((a,), b)
 [e for x in xs if c] ->  list_(each(xs, lambda _items: (when(c, lambda: (e,)) for x in _items)))
@@ -79,6 +79,9 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)
+        match node:
+            case ast.Subscript(value, ast.Slice(None, ast.expr() as stop, None), ast.Load()):
+                return at(node, runtime("first", value, stop))
         if not isinstance(node.ctx, ast.Load) or isinstance(node.slice, ast.Constant | ast.Slice | ast.Tuple):
             return node
         return at(node, runtime("item", node.value, node.slice))

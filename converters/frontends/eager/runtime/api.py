@@ -4,7 +4,7 @@ from atenforge.converters.frontends.eager.runtime.branches import choose, if_, t
 from atenforge.converters.frontends.eager.runtime.callees import callee
 from atenforge.converters.frontends.eager.runtime.comprehensions import each, generator, list_, spread, when
 from atenforge.converters.frontends.eager.runtime.loops import for_, while_
-from atenforge.converters.frontends.eager.runtime.operators import and_, compare, item, not_, or_
+from atenforge.converters.frontends.eager.runtime.operators import and_, compare, first, item, not_, or_
 
 __all__ = [
     "and_",
@@ -12,6 +12,7 @@ __all__ = [
     "choose",
     "compare",
     "each",
+    "first",
     "for_",
     "generator",
     "if_",

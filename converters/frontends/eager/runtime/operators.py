@@ -13,7 +13,7 @@ from atenforge.converters.frontends.eager.runtime.branches import Side, either, 
 from atenforge.converters.frontends.eager.trace import current
 from atenforge.converters.frontends.eager.values.lists import is_open_list
 from atenforge.converters.frontends.eager.values.scalars import TracedBool, TracedInt, TracedScalar, compute
-from atenforge.converters.frontends.eager.values.sequences import position
+from atenforge.converters.frontends.eager.values.sequences import Indexed, position, slice_indices
 from atenforge.converters.frontends.eager.values.tensors import Traced
 
 _SEQUENCES = (list, tuple, torch.nn.ModuleList, torch.nn.Sequential, torch.nn.ParameterList)
@@ -108,6 +108,15 @@ def item(container: Any, key: Any) -> Any:
         return container[key]
     index = trace.number(key)
     return _among([*container], compute(int, index)) if isinstance(index, TracedScalar) else container[index]
+
+
+def first(container: Any, count: Any) -> Any:
+    """`container[:count]`."""
+    if not isinstance(container, torch.nn.ModuleList) or not is_traced(count) or (trace := current()) is None:
+        return container[:count]
+    modules = list(container)
+    length = slice_indices(slice(trace.number(count)), len(modules)).length
+    return Indexed(length, lambda index: item(modules, index), limit=len(modules))
 
 
 def get(table: dict[Any, Any], key: Any, default: Any = None) -> Any:

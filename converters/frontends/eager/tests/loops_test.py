@@ -120,6 +120,13 @@ def early_exit_from_layers(x):
 
 
 @model
+def a_depth_from_data(x):
+    for depth, layer in enumerate(LAYERS[: (x > 0).sum() % 5 - 1]):
+        x = layer(x) + depth
+    return x
+
+
+@model
 def nested_triangle(x):
     scores = x.new_zeros(len(x), len(x))
     for i in range(len(x)):
