@@ -72,6 +72,13 @@ _WITH_HALVES = [
         dtypes=FLOATS,
         enabled_if=torch_version >= "2.13",
     ),
+    OpCase(
+        "linear_cross_entropy.probabilities",
+        samples=samples.with_gradients_of_probabilities,
+        op=samples.chunked_linear_cross_entropy,
+        dtypes=FLOATS,
+        enabled_if=torch_version >= "2.14",
+    ),
 ]
 
 CASES = [

@@ -88,9 +88,13 @@ def chunked_linear_cross_entropy(*arguments: Any) -> Any:
 def with_gradients(make: Make) -> Iterator[Sample]:
     for reduction, weight in itertools.product(("mean", "sum"), (None, make(3, low=0.5, high=2))):
         layer = (make(5, 4, low=-1, high=1), make(3, 4, low=-1, high=1), torch.tensor([0, 1, 2, 2, 0]), make(3))
-        options = (0.0, 2, "accurate", opmath(make.dtype), False, True, True, True)
-        yield sample(*layer, weight, reduction, 1, *options)
-        yield sample(*layer[:2], make(5, 3, low=0, high=1), layer[3], weight, reduction, -100, *options)
+        yield sample(*layer, weight, reduction, 1, 0.0, 2, "accurate", opmath(make.dtype), False, True, True, True)
+
+
+def with_gradients_of_probabilities(make: Make) -> Iterator[Sample]:
+    for labelled in with_gradients(make):
+        matrix, _, bias, weight, reduction, _, *options = labelled.args
+        yield sample(labelled.input, matrix, make(5, 3, low=0, high=1), bias, weight, reduction, -100, *options)
 
 
 def fixed_variance(make: Make) -> Iterator[Sample]:

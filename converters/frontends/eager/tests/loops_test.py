@@ -194,6 +194,15 @@ def rows_as_numbers(x):
 
 
 @model
+def buckets(x):
+    counts, sums = [0, 0, 0, 0], [x.new_zeros(4) for _ in range(4)]
+    for row in x:
+        counts[int(row.argmax())] += 1
+        sums[row.argmin()] = sums[row.argmin()] + row
+    return torch.tensor(counts), torch.stack(sums)
+
+
+@model
 def dict_of_lists(x):
     found = {"low": [], "high": []}
     for row in x:

@@ -12,8 +12,9 @@ from atenforge.converters.engine.control.memory import own_places
 from atenforge.converters.engine.control.runs import Packed, Pieces, Run
 from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.engine.variables import Variable
-from atenforge.converters.frontends.eager.values.scalars import TracedScalar, forced
+from atenforge.converters.frontends.eager.values.scalars import TracedInt, TracedScalar, forced
 from atenforge.converters.frontends.eager.values.sequences import Indexed, position, slice_indices
+from atenforge.converters.frontends.eager.values.tensors import Traced
 
 if TYPE_CHECKING:
     from atenforge.converters.frontends.eager.trace import Trace
@@ -90,6 +91,8 @@ class TracedList(list[Any]):
         return iter(self.indexed().reversed()) if self.is_open else super().__reversed__()
 
     def __getitem__(self, index: Any) -> Any:
+        if self._is_chosen_by(index):
+            return self._at(index, list.__getitem__)()
         if not self.is_open:
             return self._like(super().__getitem__(index)) if isinstance(index, slice) else super().__getitem__(index)
         assert self.trace
@@ -99,6 +102,24 @@ class TracedList(list[Any]):
         if not isinstance(index, TracedScalar) and not runs.has_run(items[index:] if index < 0 else items[: index + 1]):
             return items[index]
         return self.indexed().item(position(index, self.length()))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if self._is_chosen_by(index):
+            self._at(index, list.__setitem__)(value)
+        else:
+            _with_fixed_length(list.__setitem__)(self, index, value)
+
+    def _is_chosen_by(self, index: Any) -> bool:
+        """Whether all its items are at hand, and only the run can tell which of them `index` means."""
+        return (
+            type(index) in (TracedInt, Traced) and self.trace is not None and self.trace.is_running and not self.is_open
+        )
+
+    def _at(self, index: Any, method: Callable[..., Any]) -> Any:
+        """`method` at that index, as a branch for each."""
+        assert self.trace
+        options = [functools.partial(method, self, i) for i in range(len(self))]
+        return self.trace.host.choice(self.trace.number(index), options)
 
     def _sliced(self, bounds: slice) -> TracedList:
         trace, whole, indices = self.trace, self.packed(), slice_indices(bounds, self.length())
@@ -150,7 +171,7 @@ class TracedList(list[Any]):
         return list, ([*self],)
 
     __copy__ = copy
-    __setitem__, __delitem__ = _with_fixed_length(list.__setitem__), _with_fixed_length(list.__delitem__)
+    __delitem__ = _with_fixed_length(list.__delitem__)
     __eq__, __ne__ = _with_fixed_length(list.__eq__), _with_fixed_length(list.__ne__)
     __mul__, __rmul__ = _with_fixed_length(list.__mul__), _with_fixed_length(list.__rmul__)
     __contains__, sort = _with_fixed_length(list.__contains__), _with_fixed_length(list.sort)
