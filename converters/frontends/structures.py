@@ -85,13 +85,13 @@ def _rebuild_leaf(value: Any, path: Path, walk: _Walk) -> Any:
         )
         members = {name: _rebuild(member, (*path, str(name)), inner) for name, member in members_of(value).items()}
         return with_members(value, members) if walk.copies else value
-    is_data = isinstance(value, torch.Tensor) or (walk.takes_numbers and isinstance(value, int | float))
+    is_data = isinstance(value, torch.Tensor) or (walk.takes_numbers and isinstance(value, int | float | complex))
     return walk.visit(Leaf(path, value, bool(walk.objects))) if is_data or not walk.objects else value
 
 
 def members_of(value: Any) -> dict[Any, Any]:
     """What a container or an object holds, by key, position or name."""
-    if isinstance(value, (*_OPAQUE, int, float, str)):
+    if isinstance(value, (*_OPAQUE, int, float, complex, str)):
         return {}
     if isinstance(value, dict):
         return dict(dict.items(value))  # A subclass may compute its items when they are asked for.

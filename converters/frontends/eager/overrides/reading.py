@@ -71,6 +71,7 @@ def _iterate(trace: Trace, x: torch.Tensor) -> Iterator[torch.Tensor]:
 
 
 @method("item")
+@overrides(aten.item.default, aten._local_scalar_dense.default, torch.ops.prims.item.default)
 def item(trace: Trace, x: torch.Tensor) -> Any:
     return call(trace, aten.item.default, x)
 

@@ -87,6 +87,11 @@ def test_no_size_is_special(example_rows):
     assert_matches(model, matrices([example_rows, 0, 1, 2, 7]))
 
 
+def test_a_complex_number_is_one_result():
+    (result,) = atenforge.export(lambda x: x.sum().item() * 2, torch.ones(2) * 1j)(torch.tensor([1 + 2j, 3j]))
+    assert result.item() == 2 + 10j
+
+
 def test_a_condition_that_the_sizes_decide_costs_no_node():
     def model(x):
         y = torch.cat([x, x])
