@@ -65,6 +65,7 @@ class _Assembler:
         self._replaced = _run_passes(g, self._live)
         self._names: dict[Tensor, str] = {}
         self._weights: dict[str, torch.Tensor] = {}
+        self._domains: set[str] = set()
         self._counter = itertools.count()
         self._dim_names: dict[Sym, str] = {}
         self._types: dict[tuple[object, ...], onnx.TypeProto] = {}
@@ -80,6 +81,8 @@ class _Assembler:
         model.opset_import.add(domain="", version=self._g.opset)
         model.ir_version = max(onnx.helper.find_min_ir_version_for(model.opset_import), _MIN_IR_VERSION)
         self._write_graph(model.graph, self._g.main, "main", self._output_names)
+        for domain in sorted(self._domains):
+            model.opset_import.add(domain=domain, version=self._g.domains.get(domain, 1))
         for name, weight in self._weights.items():
             model.graph.initializer.add(name=name, data_type=ONNX_TYPES[weight.dtype], dims=weight.shape)
         return model, self._weights
@@ -116,10 +119,12 @@ class _Assembler:
         return outputs
 
     def _write_node(self, graph: onnx.GraphProto, node: Node, graph_outputs: dict[Tensor, str | None]) -> None:
-        name = self._unique(f"{node.label or node.op}_{next(self._counter)}")
-        proto = graph.node.add(
-            op_type=node.op, name=name, input=["" if x is None else self._use(x) for x in node.inputs]
-        )
+        domain, _, op = node.op.rpartition("::")
+        name = self._unique(f"{node.label or op}_{next(self._counter)}")
+        proto = graph.node.add(op_type=op, name=name, input=["" if x is None else self._use(x) for x in node.inputs])
+        if domain:
+            proto.domain = domain
+            self._domains.add(domain)
         for key, value in node.attributes.items():
             self._write_attribute(proto, key, value)
         for position, x in enumerate(node.outputs):

@@ -67,6 +67,7 @@ class Emitter:
         self.sizes = Sizes(self._g)
         self.main = self.graph = Graph()
         self._origin = Origin()
+        self.domains: dict[str, int] = {}  # The version of each other domain, if it is not 1.
         self.expanding: set[object] = set()
         self._constants: dict[object, Tensor] = {}
 

@@ -69,6 +69,8 @@ class Target:
     passes: Sequence[Pass] = ()
     # The names of the tuning that is in force. A lowering that has a faster form asks for it here.
     tuning: frozenset[str] = frozenset()
+    # Whether the file may hold the runtime's own ops, which are not in the specification.
+    contrib_ops: bool = False
     # How deep branches and loops may nest. Protocol buffers nest 100 messages deep, and each subgraph takes three.
     max_nesting: int = 24
 

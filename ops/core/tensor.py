@@ -33,7 +33,7 @@ class Origin(NamedTuple):
 
 @dataclasses.dataclass(eq=False, slots=True)
 class Node:
-    op: str
+    op: str  # "Relu", or with its domain if that is not the standard one: "com.microsoft::Gelu".
     inputs: Sequence[Tensor | None]
     attributes: dict[str, Any]
     origin: Origin

@@ -8,7 +8,7 @@ from atenforge.ops.core.targets import DEFAULT_OPSET, OPSETS, Target
 from atenforge.ops.runtimes.onnxruntime.target import onnxruntime_target
 
 
-def parse_target(runtime: str = "onnxruntime", opset: int | None = None) -> Target:
+def parse_target(runtime: str = "onnxruntime", opset: int | None = None, *, contrib_ops: bool = False) -> Target:
     """Raises ValueError with the choices."""
     opset = DEFAULT_OPSET if opset is None else opset
     if not isinstance(opset, int) or opset not in OPSETS:
@@ -16,7 +16,7 @@ def parse_target(runtime: str = "onnxruntime", opset: int | None = None) -> Targ
     if runtime == "onnx":
         return Target(opset)
     if match := re.fullmatch(r"onnxruntime(?:-(?P<device>cuda))?(?:==(?P<release>\d+\.\d+(?:\.\d+)?))?", runtime):
-        return onnxruntime_target(opset, match["release"], match["device"] or "cpu")
+        return onnxruntime_target(opset, match["release"], match["device"] or "cpu", contrib_ops=contrib_ops)
     raise ValueError(
         f"unknown runtime {runtime!r}: use 'onnxruntime', 'onnxruntime==1.20', 'onnxruntime-cuda' or 'onnx'"
     )

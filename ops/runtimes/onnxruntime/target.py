@@ -27,7 +27,7 @@ _BUILDS = ("", "-gpu", "-openvino", "-directml", "-qnn", "-rocm", "-migraphx", "
 _RUNS_AS = {"HardSwish": "HardSigmoid", "Mish": "Softplus"}
 
 
-def onnxruntime_target(opset: int, release: str | None, device: str) -> Target:
+def onnxruntime_target(opset: int, release: str | None, device: str, *, contrib_ops: bool = False) -> Target:
     """The CUDA provider hands a node that it lacks to the CPU, so the CPU's table decides what loads on either."""
     release = release or installed_onnxruntime()
     version = tuple(map(int, release.split(".")[:2])) if release else _snapshots()[-1]
@@ -37,6 +37,7 @@ def onnxruntime_target(opset: int, release: str | None, device: str) -> Target:
     if opset not in opsets:
         raise ValueError(f"onnxruntime {release} can't load opset {opset}: choose {opsets[0]} to {opsets[-1]}")
     target = Target(opset, NAME, version, device, opsets, functools.partial(_signature, version), [REPAIRS])
+    target = dataclasses.replace(target, contrib_ops=contrib_ops)
     if version < (1, 29):  # It takes minutes to load deeper ones.
         target = dataclasses.replace(target, max_nesting=12)
     if device == "cpu":
