@@ -32,6 +32,7 @@ def export(
     output_names: Sequence[str] | None = None,
     opset_version: int | None = None,
     runtime: str = "onnxruntime",
+    contrib_ops: bool = False,
     external_data: bool = True,
     verify: bool = False,
     verbose: bool | None = None,
@@ -51,6 +52,7 @@ def export(
         output_names: Names for the flattened outputs, in order.
         opset_version: 18 to 23; 20 if None.
         runtime: What must be able to run the file: "onnxruntime", "onnxruntime==1.20", "onnxruntime-cuda" or "onnx".
+        contrib_ops: Whether the file may use the target's own fused ops. By default it stays standard ONNX.
         external_data: Whether to write the weights to `<f>.data`. Weights of over 2 GB always go there.
         verify: Whether to compare with PyTorch in ONNX Runtime before writing, at each of a profile's shapes too.
         verbose: Whether to report each step on standard error.
@@ -74,6 +76,7 @@ def export(
             output_names=output_names,
             opset_version=opset_version,
             runtime=runtime,
+            contrib_ops=contrib_ops,
         )
         report(f"converting for {request.target}")
         conversion = request.convert()
@@ -90,8 +93,8 @@ def export(
 def check(model: Any, args: Any = (), **options: Any) -> CheckReport:
     """Lists every op, argument, dtype and dynamic dim that `export` would refuse, and writes nothing.
 
-    `options` are those of `export` that describe the model: from `kwargs` to `runtime`. A model that fails on its
-    example inputs raises ExportError, as it does there.
+    `options` are those of `export` that describe the model: from `kwargs` to `contrib_ops`. A model that fails on
+    its example inputs raises ExportError, as it does there.
     """
     with TORCH_LOCK:
         return dry_run(_request(model, args, **options))

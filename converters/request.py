@@ -60,9 +60,10 @@ class Request:
         output_names: Sequence[str] | None = None,
         opset_version: int | None = None,
         runtime: str = "onnxruntime",
+        contrib_ops: bool = False,
     ) -> Request:
         try:
-            target = parse_target(runtime, opset_version)
+            target = parse_target(runtime, opset_version, contrib_ops=contrib_ops)
         except ValueError as error:
             raise ExportError(str(error)) from None
         if sum(shapes is not None for shapes in (dynamic_shapes, dynamic_axes, profile)) > 1:
