@@ -9,11 +9,11 @@ from typing import Any
 
 import onnx
 import onnx_ir as ir
-import torch
 from onnx_ir.tensor_adapters import TorchTensor
 
 import atenforge
 from atenforge.converters.errors import ExportError
+from atenforge.converters.output.weights import Weight, rearranged_weights
 from atenforge.ops import Builder, Dim, Like, Sym, Tensor
 from atenforge.ops.core.dtypes import ONNX_TYPES
 from atenforge.ops.core.liveness import live_nodes, live_values
@@ -32,15 +32,21 @@ def assemble(
     proto, weights = _Assembler(g, outputs, output_names, default_names).model()
     model = ir.serde.deserialize_model(proto)
     for name, weight in weights.items():
-        model.graph.initializers[name].const_value = TorchTensor(weight, name)
+        value = model.graph.initializers[name]
+        value.const_value = _lazily(weight, value) if weight.steps else TorchTensor(weight.compute(), name)
     return model
+
+
+def _lazily(weight: Weight, value: ir.Value) -> ir.LazyTensor:
+    assert value.dtype is not None and value.shape is not None
+    return ir.LazyTensor(lambda: TorchTensor(weight.compute()), value.dtype, value.shape, name=value.name)
 
 
 def serialize(g: Builder, outputs: Sequence[Tensor]) -> bytes:
     """What `assemble` would save, in a fraction of the time, for a model whose weights are small."""
     proto, weights = _Assembler(g, outputs, (), ()).model()
     for initializer in proto.graph.initializer:
-        weight = weights[initializer.name].contiguous()
+        weight = weights[initializer.name].compute().contiguous()
         initializer.raw_data = ctypes.string_at(weight.data_ptr(), weight.nbytes)
     return proto.SerializeToString()
 
@@ -63,8 +69,10 @@ class _Assembler:
         self._g = g
         self._live = live_values(g.main, g.main.outputs)
         self._replaced = _run_passes(g, self._live)
+        nodes = [self._replaced.get(node, node) for node in live_nodes(g.main, self._live)]
+        self._rearranged = rearranged_weights(nodes, g.main.outputs, may_copy=g.target.copies_tied_weights)
         self._names: dict[Tensor, str] = {}
-        self._weights: dict[str, torch.Tensor] = {}
+        self._weights: dict[Tensor, Weight] = {}
         self._domains: set[str] = set()
         self._counter = itertools.count()
         self._dim_names: dict[Sym, str] = {}
@@ -74,7 +82,7 @@ class _Assembler:
         defaults = default_names or numbered
         self._output_names = [*output_names, *map(self._unique, defaults[len(output_names) :])]
 
-    def model(self) -> tuple[onnx.ModelProto, dict[str, torch.Tensor]]:
+    def model(self) -> tuple[onnx.ModelProto, dict[str, Weight]]:
         """Its initializers have no data: that is beside it, by their names."""
         model = onnx.ModelProto(producer_name="atenforge")
         model.producer_version = atenforge.__version__
@@ -83,9 +91,9 @@ class _Assembler:
         self._write_graph(model.graph, self._g.main, "main", self._output_names)
         for domain in sorted(self._domains):
             model.opset_import.add(domain=domain, version=self._g.domains.get(domain, 1))
-        for name, weight in self._weights.items():
-            model.graph.initializer.add(name=name, data_type=ONNX_TYPES[weight.dtype], dims=weight.shape)
-        return model, self._weights
+        for x in self._weights:
+            model.graph.initializer.add(name=self._names[x], data_type=ONNX_TYPES[x.dtype], dims=map(int, x.shape))
+        return model, {self._names[x]: weight for x, weight in self._weights.items()}
 
     def _write_graph(self, proto: onnx.GraphProto, graph: Graph, name: str, output_names: Sequence[str] = ()) -> None:
         proto.name = name
@@ -93,6 +101,7 @@ class _Assembler:
             self._names[x] = x.name or self._unique(f"state_{next(self._counter)}")
             proto.input.add(name=self._names[x], type=self._type(x))
         nodes = [node for node in graph.nodes if not self._live.isdisjoint(node.outputs)]
+        nodes = [node for node in nodes if node.outputs[0] not in self._rearranged]
         outputs = dict(itertools.zip_longest(self._own_outputs(graph, nodes), output_names))
         for node in nodes:
             self._write_node(proto, self._replaced.get(node, node), outputs)
@@ -150,10 +159,16 @@ class _Assembler:
 
     def _use(self, x: Tensor) -> str:
         if x not in self._names:
-            if x.constant is None:
+            if (constant := x.constant) is not None:
+                weight, name = Weight(x.name, lambda: constant), x.name
+            elif x in self._rearranged:
+                weight = self._rearranged[x]
+                # Not the weight's own name, or a tool that refits by name would put the wrong layout here.
+                name = weight.source and f"{weight.source}.rearranged"
+            else:
                 raise RuntimeError(f"{x} is used outside the branch or loop that computes it")
-            name = self._names[x] = self._unique(x.name or f"constant_{next(self._counter)}")
-            self._weights[name] = x.constant
+            self._names[x] = self._unique(name or f"constant_{next(self._counter)}")
+            self._weights[x] = weight
         return self._names[x]
 
     def _type(self, x: Tensor) -> onnx.TypeProto:

@@ -71,6 +71,8 @@ class Target:
     tuning: frozenset[str] = frozenset()
     # Whether the file may hold the runtime's own ops, which are not in the specification.
     contrib_ops: bool = False
+    # Whether a weight that is read in two layouts is stored in both.
+    copies_tied_weights: bool = False
     # How deep branches and loops may nest. Protocol buffers nest 100 messages deep, and each subgraph takes three.
     max_nesting: int = 24
 
