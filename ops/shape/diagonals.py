@@ -87,3 +87,8 @@ def block_diag(g: Builder, blocks: list[Tensor]) -> Tensor:
         left, right = (g.full([x.shape[0], sum(side)], 0, x.dtype) for side in (widths[:i], widths[i + 1 :]))
         rows.append(g.cat([left, x, right], 1))
     return g.cat(rows, 0)
+
+
+@lowers(aten.diagonal_backward.default)
+def diagonal_backward(g: Builder, gradient: Tensor, shape: list[Dim], offset: int, dim1: int, dim2: int) -> Tensor:
+    return diagonal_scatter(g, g.full(shape, 0, gradient.dtype), gradient, offset, dim1, dim2)

@@ -4,7 +4,7 @@ import torch
 
 from atenforge.conformance import OpCase
 from atenforge.ops import FLOATS, aten
-from atenforge.ops.nn.activation import piecewise, randomized, samples, smooth, softmax
+from atenforge.ops.nn.activation import backward, piecewise, randomized, samples, smooth, softmax
 
 _ROUNDED_SUM = "PyTorch rounds the sum of the exponentials to half precision"
 
@@ -79,7 +79,7 @@ CASES = [
     OpCase(
         "_log_softmax", softmax.log_softmax_kernel, samples=samples.rows, op=aten._log_softmax.default, dtypes=FLOATS
     ).judged_in_float64(reason=_ROUNDED_SUM),
-    OpCase("_softmax_backward_data", softmax.softmax_backward).judged_in_float64(reason=_ROUNDED_SUM),
+    OpCase("_softmax_backward_data", backward.softmax_backward).judged_in_float64(reason=_ROUNDED_SUM),
     OpCase("torch.ops.aten._safe_softmax.default", softmax.safe_softmax),
     OpCase(
         "_safe_softmax.masked",

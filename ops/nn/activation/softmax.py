@@ -6,7 +6,7 @@ import math
 
 import torch
 
-from atenforge.ops import PROMOTE, Builder, Tensor, aten, axis, lowers
+from atenforge.ops import Builder, Tensor, aten, axis, lowers
 
 
 def _along(g: Builder, op: str, x: Tensor, dim: int) -> Tensor:
@@ -33,12 +33,6 @@ def log_softmax(g: Builder, x: Tensor, dim: int, dtype: torch.dtype | None = Non
 @lowers(aten._softmax.default)
 def softmax_kernel(g: Builder, x: Tensor, dim: int, half_to_float: bool) -> Tensor:
     return softmax(g, x, dim, torch.float32 if half_to_float else None)
-
-
-@lowers(aten._softmax_backward_data.default, promotion=PROMOTE)
-def softmax_backward(g: Builder, gradient: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Tensor:
-    """The product with softmax's Jacobian, diag(y) - y yT."""
-    return y * (gradient - g.sum(gradient * y, [dim] if y.rank else [], keepdim=True))
 
 
 @lowers(aten._log_softmax.default)

@@ -18,19 +18,19 @@ from atenforge.ops.reduction.blocks import fold_blocks, items_per_block
 SUM, MEAN, MAX = range(3)
 
 
-def _bag_of_each(g: Builder, starts: Tensor, count: Dim) -> Tensor:
+def bag_of_each(g: Builder, starts: Tensor, count: Dim) -> Tensor:
     """For each of `count` positions, the last bag that starts at or before it."""
     openings = g.scatter(g.full([count + 1], 0, torch.int64), 0, starts, g.full(starts.shape, 1, torch.int64), "add")
     return g.narrow(g.cumsum(openings, 0), 0, 0, count) - 1
 
 
-def _combine(g: Builder, values: Tensor, bag: Tensor, bags: Dim, start: Scalar, reduction: str) -> Tensor:
+def combine(g: Builder, values: Tensor, bag: Tensor, bags: Dim, start: Scalar, reduction: str) -> Tensor:
     """Reduces a number for each position over each bag. The bag numbered `bags` takes those that are left out."""
     return g.narrow(g.scatter(g.full([bags + 1], start, values.dtype), 0, bag, values, reduction), 0, 0, bags)
 
 
-def _combine_rows(g: Builder, rows: Callable[[Dim, Dim], Tensor], bag: Tensor, start: Tensor, reduction: str) -> Tensor:
-    """`_combine` for the `rows(first, length)` of each stretch of positions, from `start`, which has a row a bag."""
+def combine_rows(g: Builder, rows: Callable[[Dim, Dim], Tensor], bag: Tensor, start: Tensor, reduction: str) -> Tensor:
+    """`combine` for the `rows(first, length)` of each stretch of positions, from `start`, which has a row a bag."""
     bags, width = start.shape
 
     def absorb(combined: Tensor, first: Dim, length: Dim) -> Tensor:
@@ -42,18 +42,18 @@ def _combine_rows(g: Builder, rows: Callable[[Dim, Dim], Tensor], bag: Tensor, s
     return g.narrow(fold_blocks(g, absorb, g.pad(start, {0: (0, 1)}), bag.shape[0], size), 0, 0, bags)
 
 
-def _looked_up(g: Builder, table: Tensor, indices: Tensor, first: Dim, length: Dim) -> Tensor:
+def looked_up(g: Builder, table: Tensor, indices: Tensor, first: Dim, length: Dim) -> Tensor:
     return g.take(table, 0, g.narrow(indices, 0, first, length)).to(opmath(table.dtype))
 
 
 def _sums(g: Builder, table: Tensor, indices: Tensor, weights: Tensor | None, bag: Tensor, bags: Dim) -> Tensor:
     def weighted(first: Dim, length: Dim) -> Tensor:
-        rows = _looked_up(g, table, indices, first, length)
+        rows = looked_up(g, table, indices, first, length)
         if weights is None:
             return rows
         return rows * g.unsqueeze(g.narrow(g.flatten(weights), 0, first, length), 1).to(rows.dtype)
 
-    return _combine_rows(g, weighted, bag, g.full([bags, table.shape[1]], 0, opmath(table.dtype)), "add")
+    return combine_rows(g, weighted, bag, g.full([bags, table.shape[1]], 0, opmath(table.dtype)), "add")
 
 
 def _maxima(g: Builder, table: Tensor, indices: Tensor, bag: Tensor, bags: Dim) -> tuple[Tensor, Tensor]:
@@ -61,20 +61,20 @@ def _maxima(g: Builder, table: Tensor, indices: Tensor, bag: Tensor, bags: Dim) 
     count, shape = indices.shape[0], [bags, table.shape[1]]
 
     def keys(first: Dim, length: Dim) -> Tensor:
-        rows = _looked_up(g, table, indices, first, length)
+        rows = looked_up(g, table, indices, first, length)
         return g.where(g.isnan(rows), -math.inf, rows)
 
     def attaining(first: Dim, length: Dim) -> Tensor:
         attains = keys(first, length) == g.take(g.pad(maxima, {0: (0, 1)}), 0, g.narrow(bag, 0, first, length))
         return g.where(attains, g.unsqueeze(g.arange(length) + first, 1), count)
 
-    maxima = _combine_rows(g, keys, bag, g.full(shape, -math.inf, opmath(table.dtype)), "max")
+    maxima = combine_rows(g, keys, bag, g.full(shape, -math.inf, opmath(table.dtype)), "max")
     # An empty bag's first position, and its winner, is the zero that is put after the last index.
-    padded, firsts = g.pad(indices, {0: (0, 1)}), _combine(g, g.arange(count), bag, bags, count, "min")
+    padded, firsts = g.pad(indices, {0: (0, 1)}), combine(g, g.arange(count), bag, bags, count, "min")
     readable = table if known(table.shape[0] > 0) else g.pad(table, {0: (0, 1)})
     starts_with_nan = g.isnan(g.take(readable, 0, g.take(padded, 0, firsts)))
     firsts = g.unsqueeze(firsts, 1)
-    winners = _combine_rows(g, attaining, bag, g.full(shape, count, torch.int64), "min")
+    winners = combine_rows(g, attaining, bag, g.full(shape, count, torch.int64), "min")
     values = g.where(firsts == count, 0, g.where(starts_with_nan, math.nan, maxima))
     return values, g.take(padded, 0, g.where(starts_with_nan, firsts, winners))
 
@@ -99,12 +99,12 @@ def embedding_bag_kernel(
     indices, offsets = g.flatten(indices).to(torch.int64), offsets.to(torch.int64)
     count, bags = indices.shape[0], offsets.shape[0] - include_last_offset
     is_padded = not known(padding_idx < 0)
-    owner = _bag_of_each(g, g.narrow(offsets, 0, 0, bags), count)
+    owner = bag_of_each(g, g.narrow(offsets, 0, 0, bags), count)
     bag = g.where(indices == padding_idx, bags, owner) if is_padded else owner
     is_fast = mode != MAX and not is_padded and table.dtype != torch.float64
     sizes = argmax = g.full([bags], 0, torch.int64)
     if mode != SUM:
-        sizes = argmax = _combine(g, g.full([count], 1, torch.int64), bag, bags, 0, "add")
+        sizes = argmax = combine(g, g.full([count], 1, torch.int64), bag, bags, 0, "add")
     if mode == MAX:
         output, argmax = _maxima(g, table, indices, bag, bags)
     else:

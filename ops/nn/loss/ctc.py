@@ -91,3 +91,47 @@ def ctc(
     if reduction == MEAN:
         losses = losses / g.maximum(_as_vector(g, target_lengths), 1).to(losses.dtype)
     return reduced(g, losses if log_p.rank == 3 else g.squeeze(losses, 0), reduction)
+
+
+@lowers(aten._ctc_loss_backward.default, aten._ctc_loss_backward.Tensor)
+def ctc_backward(
+    g: Builder,
+    gradient: Tensor,
+    log_p: Tensor,
+    targets: Tensor,
+    input_lengths: Lengths,
+    target_lengths: Lengths,
+    losses: Tensor,
+    log_alpha: Tensor,
+    blank: int,
+    zero_infinity: bool,
+) -> Tensor:
+    """Equation 16, by the backward recursion. As in PyTorch, that is the gradient of the logits before a softmax."""
+    durations, lengths = (g.unsqueeze(_as_vector(g, x), 1) for x in (input_lengths, target_lengths))
+    states = _states(g, targets, g.squeeze(lengths, 1), _longest(g, target_lengths), blank)
+    may_skip = states != _advanced(g, states, 2, blank)
+    state, steps = g.positions(states, 1), log_p.shape[0]
+    ending = g.where((state == 2 * lengths) | (state == 2 * lengths - 1), g.tensor(0, log_p.dtype), -math.inf)
+    losses = g.unsqueeze(losses, 1)
+
+    def step(index: Dim, beta: Tensor) -> list[Tensor]:
+        t = steps - 1 - index
+        row = g.select(log_p, 0, t)
+        skipping = g.where(may_skip, _advanced(g, beta, 2, -math.inf), -math.inf)
+        onward = g.where(durations > t + 1, _log_sum(g, beta, _advanced(g, beta, 1, -math.inf), skipping), ending)
+        alpha = g.narrow(g.select(log_alpha, 1, t), 1, 0, states.shape[1])
+        shares = g.where(state <= 2 * lengths, g.exp(alpha + onward + losses), 0)
+        posterior = g.scatter(g.full(row.shape, 0, row.dtype), 1, states, shares, "add")
+        return [onward + g.gather(row, 1, states), posterior]
+
+    _, posteriors = g.loop(step, [ending], count=steps)
+    # PyTorch divides by each probability, and by that of the whole target.
+    undefined = (log_p == -math.inf) | (losses == math.inf)
+    result = g.where(undefined, math.nan, g.exp(log_p) - g.flip(posteriors, 0)) * g.unsqueeze(gradient, 1)
+    counted = g.positions(log_p, 0) < durations
+    return g.where(counted & (losses != math.inf) if zero_infinity else counted, result, 0)
+
+
+def _advanced(g: Builder, x: Tensor, steps: int, fill: float) -> Tensor:
+    """At each state, the value of the one `steps` after it."""
+    return g.narrow(g.pad(x, {1: (0, steps)}, fill), 1, steps, x.shape[1])

@@ -35,11 +35,11 @@ class Labels(NamedTuple):
         return g.sum(losses) / g.sum(self.weights) if reduction == MEAN else reduced(g, losses, reduction)
 
 
-def _class_dim(x: Tensor) -> int:
+def class_dim(x: Tensor) -> int:
     return min(x.rank - 1, 1)
 
 
-def _labels(g: Builder, x: Tensor, target: Tensor, weight: Tensor | None, ignore_index: Dim) -> Labels:
+def labels_of(g: Builder, x: Tensor, target: Tensor, weight: Tensor | None, ignore_index: Dim) -> Labels:
     target = (g.reshape(target, []) if x.rank == 1 else target).to(torch.int64)
     ignored = target == ignore_index
     classes = g.where(ignored, 0, target)
@@ -48,20 +48,20 @@ def _labels(g: Builder, x: Tensor, target: Tensor, weight: Tensor | None, ignore
 
 
 def _surprisal(g: Builder, log_p: Tensor, labels: Labels) -> Tensor:
-    dim = _class_dim(log_p)
+    dim = class_dim(log_p)
     return -g.squeeze(g.gather(log_p, dim, g.unsqueeze(labels.classes, dim)), dim) * labels.weights
 
 
 def _class_sum(g: Builder, x: Tensor, weight: Tensor | None) -> Tensor:
     weight = None if weight is None else g.unsqueeze(weight, *range(1, x.rank - 1))
-    return g.sum(weighted(x, weight), _class_dim(x))
+    return g.sum(weighted(x, weight), class_dim(x))
 
 
 @lowers(aten.nll_loss_forward.default, aten.nll_loss2d_forward.default, promotion=PROMOTE)
 def nll_with_total_weight(
     g: Builder, log_p: Tensor, target: Unpromoted, weight: Tensor | None, reduction: int, ignore_index: Dim
 ) -> tuple[Tensor, Tensor]:
-    labels = _labels(g, log_p, target, weight, ignore_index)
+    labels = labels_of(g, log_p, target, weight, ignore_index)
     total = g.tensor(0, log_p.dtype) if reduction == NONE and log_p.rank > 1 else g.sum(labels.weights)
     return labels.reduced(g, _surprisal(g, log_p, labels), reduction), total
 
@@ -82,7 +82,7 @@ def cross_entropy(
     smoothing: float,
 ) -> Tensor:
     """`smoothing` is the share of each target that is spread evenly over the classes (Szegedy et al. 2016)."""
-    dim = _class_dim(logits)
+    dim = class_dim(logits)
     dtype = (
         result_type(logits, target, *([weight] if weight is not None else [])) if target.is_floating else logits.dtype
     )
@@ -95,7 +95,7 @@ def cross_entropy(
         if reduction == MEAN:
             return (g.sum(losses) / (losses.numel * g.sizes.min(logits.shape[dim], 1))).to(dtype)
         return reduced(g, losses, reduction).to(dtype)
-    labels = _labels(g, log_p, target, weight, ignore_index)
+    labels = labels_of(g, log_p, target, weight, ignore_index)
     losses = _surprisal(g, log_p, labels)
     if not same(smoothing, 0):
         losses = losses * (1 - smoothing) - _class_sum(g, log_p, weight) * even_share
@@ -145,7 +145,7 @@ def linear_cross_entropy(
         shares = target.to(logits.dtype) if weight is None else target.to(logits.dtype) * weight.to(logits.dtype)
         shares = shares / logits.shape[0] if reduction == "mean" else shares
     else:
-        labels = _labels(g, logits, target, weight, ignore_index)
+        labels = labels_of(g, logits, target, weight, ignore_index)
         row_shares = labels.weights / g.sum(labels.weights) if reduction == "mean" else labels.weights
         one_hot = (g.positions(logits, 1) == g.unsqueeze(labels.classes, 1)).to(logits.dtype)
         shares = one_hot * g.unsqueeze(row_shares, 1)

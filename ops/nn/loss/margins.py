@@ -8,7 +8,7 @@ from atenforge.ops import Builder, Dim, Scalar, Tensor, aten, lowers
 from atenforge.ops.nn.loss.reductions import reduced
 
 
-def _as_batch(g: Builder, x: Tensor) -> Tensor:
+def as_batch(g: Builder, x: Tensor) -> Tensor:
     return g.unsqueeze(x, *range(2 - x.rank))
 
 
@@ -16,7 +16,7 @@ def _as_batch(g: Builder, x: Tensor) -> Tensor:
 def multi_margin(
     g: Builder, x: Tensor, target: Tensor, p: Scalar, margin: Scalar, weight: Tensor | None, reduction: int
 ) -> Tensor:
-    scores = _as_batch(g, x)
+    scores = as_batch(g, x)
     label = g.reshape(target, [scores.shape[0], 1])
     shortfall = margin - g.gather(scores, 1, label) + scores
     penalty = g.where(p == 1, shortfall, shortfall * shortfall)
@@ -28,7 +28,7 @@ def multi_margin(
 @lowers(aten.multilabel_margin_loss_forward.default)
 def multilabel_margin_with_mask(g: Builder, x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
     """A row of `target` lists an example's classes, up to its first negative entry."""
-    scores, labels = _as_batch(g, x), _as_batch(g, target)
+    scores, labels = as_batch(g, x), as_batch(g, target)
     listed = g.cumsum((labels < 0).to(torch.int64), 1) == 0
     labels = g.where(listed, labels, 0)
     is_target = g.scatter(g.full(scores.shape, 0, torch.int32), 1, labels, listed.to(torch.int32), "add") > 0
