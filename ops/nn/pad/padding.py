@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from atenforge.ops import Builder, Dim, Like, Scalar, Tensor, UnsupportedError, aten, lowers, same
+from atenforge.ops import PROMOTE, Builder, Dim, Like, Scalar, Tensor, UnsupportedError, aten, lowers, same
 
 Widths = dict[int, tuple[Dim, Dim]]
 
@@ -76,3 +76,41 @@ def _crop(g: Builder, x: Tensor, removed: Widths) -> Tensor:
     for dim, (before, after) in removed.items():
         x = g.narrow(x, dim, before, x.shape[dim] - before - after)
     return x
+
+
+@lowers(
+    aten.reflection_pad1d_backward.default,
+    aten.reflection_pad2d_backward.default,
+    aten.reflection_pad3d_backward.default,
+    promotion=PROMOTE,
+)
+def reflect_backward(g: Builder, gradient: Tensor, x: Tensor, widths: list[Dim]) -> Tensor:
+    return _folded_back(g, gradient, x, widths, lambda border, dim: g.flip(border, dim), inset=1)
+
+
+@lowers(
+    aten.replication_pad1d_backward.default,
+    aten.replication_pad2d_backward.default,
+    aten.replication_pad3d_backward.default,
+    promotion=PROMOTE,
+)
+def replicate_backward(g: Builder, gradient: Tensor, x: Tensor, widths: list[Dim]) -> Tensor:
+    return _folded_back(g, gradient, x, widths, lambda border, dim: g.sum(border, dim, keepdim=True), inset=0)
+
+
+def _folded_back(
+    g: Builder, gradient: Tensor, x: Tensor, widths: Sequence[Dim], fold: Callable[[Tensor, int], Tensor], inset: int
+) -> Tensor:
+    """Adds the gradient of each border, folded, to the elements that it repeats. Those start `inset` from the edge."""
+    added, removed = _by_sign(g, x, widths)
+    gradient = g.pad(gradient, removed)
+    for dim, (before, after) in added.items():
+        size = x.shape[dim]
+        total = g.narrow(gradient, dim, before, size)
+        for start, width, is_first in ((0, before, True), (before + size, after, False)):
+            if not same(width, 0):
+                border = fold(g.narrow(gradient, dim, start, width), dim)
+                rest = size - inset - border.shape[dim]
+                total = total + g.pad(border, {dim: (inset, rest) if is_first else (rest, inset)})
+        gradient = total
+    return g.reshape(gradient, x.shape)

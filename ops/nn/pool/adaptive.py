@@ -30,7 +30,7 @@ def _adaptive_avg_pool(rank: int) -> Callable[..., Tensor]:
             if same(count, 1):
                 x = g.mean(x, dim, keepdim=True)
             elif not same(count, size):
-                spans = _even_spans(g, size, count)
+                spans = even_spans(g, size, count)
                 x = window_sums(g, x, dim, spans) / along(g, spans.lengths.to(x.dtype), dim)
         return x
 
@@ -40,7 +40,7 @@ def _adaptive_avg_pool(rank: int) -> Callable[..., Tensor]:
 def _adaptive_max_pool(rank: int) -> Callable[..., tuple[Tensor, Tensor]]:
     def adaptive_max_pool(g: Builder, x: Tensor, output_size: list[Dim]) -> tuple[Tensor, Tensor]:
         sizes, counts = x.shape[-rank:], per_axis(output_size, rank)
-        values, indices = window_maxima(g, x, [_even_spans(g, *pair) for pair in zip(sizes, counts, strict=True)])
+        values, indices = window_maxima(g, x, [even_spans(g, *pair) for pair in zip(sizes, counts, strict=True)])
         # Models seldom use the indices, and the values alone have faster ways.
         if has_kernel(g, "MaxPool", x.dtype) and (windows := _uniform_windows(sizes, counts)):
             values = max_pool_values(g, x, windows)
@@ -65,7 +65,7 @@ def _global_average(g: Builder, x: Tensor, rank: int) -> Tensor:
     return g.mean(x, range(-rank, 0), keepdim=True)
 
 
-def _even_spans(g: Builder, size: Dim, count: Dim) -> Spans:
+def even_spans(g: Builder, size: Dim, count: Dim) -> Spans:
     """Window i runs from floor(i size / count) up to ceil((i + 1) size / count)."""
     divisor = g.sizes.max(count, 1)
     # A window starts at most (count - gcd) / count into its first element.

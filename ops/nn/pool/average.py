@@ -30,7 +30,7 @@ def _avg_pool(rank: int) -> Callable[..., Tensor]:
         # What `ceil_mode` adds to the padding never counts, and ONNX counts all of it or none.
         if native and divisor_override is None and (not include_pad or all(w.after == w.before for w in windows)):
             return pool(g, "AveragePool", x, windows, count_include_pad=include_pad)
-        divisor = g.tensor(divisor_override or _divisors(g, windows, sizes, include_pad), x.dtype)
+        divisor = g.tensor(divisor_override or divisors(g, windows, sizes, include_pad), x.dtype)
         if native:
             return pool(g, "AveragePool", x, windows, count_include_pad=True) * (volume(windows) / divisor)
         for dim, window in enumerate(windows, -rank):
@@ -45,7 +45,7 @@ lowers(aten.avg_pool2d.default, promotion=PROMOTE)(_avg_pool(2))
 lowers(aten.avg_pool3d.default, promotion=PROMOTE)(_avg_pool(3))
 
 
-def _divisors(g: Builder, windows: Sequence[Window], sizes: Sequence[Dim], include_pad: bool) -> Tensor:
+def divisors(g: Builder, windows: Sequence[Window], sizes: Sequence[Dim], include_pad: bool) -> Tensor:
     lengths = []
     for dim, (w, size) in enumerate(zip(windows, sizes, strict=True), -len(windows)):
         padded = g.minimum(size + w.before - w.starts(g, size), w.kernel)

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from atenforge.conformance import OpCase, Results, Sample
 from atenforge.ops import FLOATS, INTEGERS, aten
-from atenforge.ops.nn.pool import adaptive, maximum, samples
+from atenforge.ops.nn.pool import adaptive, backward, maximum, samples
 
 _RANKS = (1, 2, 3)
 _WIDE = (torch.float32, torch.float64)
@@ -39,7 +39,7 @@ CASES = [
     *(_own(f"max_pool{rank}d_with_indices", samples.maxima, rank, (*FLOATS, *INTEGERS)) for rank in _RANKS),
     *(_own(f"lp_pool{rank}d", samples.norms, rank, _WIDE) for rank in _RANKS),
     *(_own(f"fractional_max_pool{rank}d", samples.fractions, rank, FLOATS) for rank in (2, 3)),
-    OpCase("max_pool2d_with_indices_backward", maximum.max_pool_backward, resize=samples.without_empty_windows),
+    OpCase("max_pool2d_with_indices_backward", backward.max_pool2d_backward, resize=samples.without_empty_windows),
     OpCase("pool after pad", samples=samples.negative_images, op=_padded_pool, dtypes=FLOATS),
     *(
         OpCase(

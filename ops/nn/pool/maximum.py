@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from atenforge.ops import PROMOTE, Builder, Dim, Tensor, Unpromoted, aten, known, lowers, opmath
+from atenforge.ops import Builder, Dim, Tensor, aten, known, lowers, opmath
 from atenforge.ops.nn.conv.windows import Window
 from atenforge.ops.nn.pool.kernels import clipped, has_kernel, max_pool_values, pool, pooling_windows
 from atenforge.ops.nn.pool.spans import Spans, along, window_maxima
@@ -87,20 +87,3 @@ def max_unpool(g: Builder, x: Tensor, indices: Tensor, sizes: list[Dim], *_windo
     zeros = g.full([*planes, math.prod(sizes)], 0, x.dtype)
     filled = g.scatter(zeros, -1, g.flatten(indices, len(planes)), g.flatten(x, len(planes)))
     return g.reshape(filled, [*planes, *sizes])
-
-
-@lowers(aten.max_pool2d_with_indices_backward.default, promotion=PROMOTE)
-def max_pool_backward(
-    g: Builder,
-    gradient: Tensor,
-    x: Tensor,
-    kernel: list[int],
-    stride: list[int],
-    padding: list[int],
-    dilation: list[int],
-    ceil_mode: bool,
-    indices: Unpromoted,
-) -> Tensor:
-    """The indices already say all that the windows could."""
-    zeros = g.full([*x.shape[:-2], x.shape[-2] * x.shape[-1]], 0, x.dtype)
-    return g.reshape(g.scatter(zeros, -1, g.flatten(indices, -2), g.flatten(gradient, -2), "add"), x.shape)

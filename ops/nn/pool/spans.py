@@ -27,7 +27,7 @@ class Spans:
         """For a step of one."""
         return self.last - self.first + 1
 
-    def taps(self, g: Builder, filler: int | None = None) -> Tensor:
+    def taps(self, g: Builder, filler: Dim | None = None) -> Tensor:
         """[windows, width]: positions, where a short window ends in `filler` or else repeats its last."""
         taps, last = g.unsqueeze(self.first, 1) + g.arange(self.width) * self.step, g.unsqueeze(self.last, 1)
         return g.where(taps <= last, taps, last if filler is None else filler)

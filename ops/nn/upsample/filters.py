@@ -72,7 +72,7 @@ def _filter_axis(g: Builder, x: Tensor, axis: Axis, kernel: Filter) -> Tensor:
     if known(copied):
         return x
     dtype = torch.float64 if x.is_integral else x.dtype
-    taps, weights = (_stretched_taps if kernel.antialias else _fixed_taps)(g, axis, kernel, dtype)
+    taps, weights = taps_and_weights(g, axis, kernel, dtype)
     if x.is_integral:
         y = fixed_point_sum(g, x, axis.dim, taps, *_merged(g, taps, weights, kernel))
     else:
@@ -80,6 +80,10 @@ def _filter_axis(g: Builder, x: Tensor, axis: Axis, kernel: Filter) -> Tensor:
     if copied is False or axis.follows_sizes:
         return y
     return g.where(copied, g.take(x, axis.dim, g.minimum(g.arange(axis.count), axis.size - 1)), y)
+
+
+def taps_and_weights(g: Builder, axis: Axis, kernel: Filter, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    return (_stretched_taps if kernel.antialias else _fixed_taps)(g, axis, kernel, dtype)
 
 
 def _fixed_taps(g: Builder, axis: Axis, kernel: Filter, dtype: torch.dtype) -> tuple[Tensor, Tensor]:

@@ -14,8 +14,8 @@ from atenforge.ops import PROMOTE, Builder, Dim, Like, Tensor, aten, known, lowe
 from atenforge.ops.nn.upsample.filters import keys_cubic
 
 # PyTorch's enumerations, in their order.
-_MODES = ("linear", "nearest", "cubic")
-_PADDINGS = ("zeros", "border", "reflection")
+MODES = ("linear", "nearest", "cubic")
+PADDINGS = ("zeros", "border", "reflection")
 
 # Along one axis: the whole positions that a point reads, each with its weight.
 Taps = list[tuple[Tensor, Tensor | int]]
@@ -23,7 +23,7 @@ Taps = list[tuple[Tensor, Tensor | int]]
 
 @lowers(aten.grid_sampler.default, aten.grid_sampler_2d.default, aten.grid_sampler_3d.default, promotion=PROMOTE)
 def grid_sample(g: Builder, x: Tensor, grid: Tensor, interpolation: int, padding: int, align_corners: bool) -> Tensor:
-    mode, outside, sizes = _MODES[interpolation], _PADDINGS[padding], x.shape[2:]
+    mode, outside, sizes = MODES[interpolation], PADDINGS[padding], x.shape[2:]
     shape = [*x.shape[:2], *grid.shape[1:-1]]
     if _suits_kernel(g, x, mode, outside, align_corners):
         name = mode if g.opset >= 20 or mode == "nearest" else f"bi{mode}"
@@ -31,7 +31,7 @@ def grid_sample(g: Builder, x: Tensor, grid: Tensor, interpolation: int, padding
         return g.op.GridSample(x, grid, mode=name, padding_mode=outside, align_corners=align_corners, out=out)
     points = g.flatten(grid, 1, -2)
     axes = [
-        _taps(g, g.select(points, -1, len(sizes) - 1 - i), size, mode, outside, align_corners)
+        taps_of(g, g.select(points, -1, len(sizes) - 1 - i), size, mode, outside, align_corners)
         for i, size in enumerate(sizes)
     ]
     return g.reshape(sample_at(g, x, axes), shape)
@@ -47,9 +47,14 @@ def _suits_kernel(g: Builder, x: Tensor, mode: str, outside: str, align_corners:
     return outside != "reflection" or (mode == "linear" and all(known(n > int(align_corners)) for n in x.shape[2:]))
 
 
-def _taps(g: Builder, coordinate: Tensor, size: Dim, mode: str, outside: str, align_corners: bool) -> Taps:
+def pixel_position(coordinate: Tensor, length: Tensor, align_corners: bool) -> Tensor:
+    """From [-1, 1] to where the elements lie at 0, 1, 2..."""
+    return (coordinate + 1) / 2 * (length - 1) if align_corners else ((coordinate + 1) * length - 1) / 2
+
+
+def taps_of(g: Builder, coordinate: Tensor, size: Dim, mode: str, outside: str, align_corners: bool) -> Taps:
     length = g.tensor(size, coordinate.dtype)
-    position = (coordinate + 1) / 2 * (length - 1) if align_corners else ((coordinate + 1) * length - 1) / 2
+    position = pixel_position(coordinate, length, align_corners)
 
     def moved_inside(position: Tensor) -> Tensor:
         if outside == "reflection":

@@ -33,24 +33,23 @@ FILTERED = {
 
 
 def _upsample_nearest(g: Builder, x: Tensor, counts: list[Dim] | None, *scales: Any, exact: bool) -> Tensor:
-    return nearest(g, x, _axes(g, x, counts, scales), exact=exact)
+    return nearest(g, x, resized_axes(g, x.shape[2:], counts, scales), exact=exact)
 
 
 def _upsample_filtered(
     g: Builder, x: Tensor, counts: list[Dim] | None, align_corners: bool, *scales: Any, kernel: filters.Filter
 ) -> Tensor:
-    return filters.filtered(g, x, _axes(g, x, counts, scales, align_corners), kernel=kernel)
+    return filters.filtered(g, x, resized_axes(g, x.shape[2:], counts, scales, align_corners), kernel=kernel)
 
 
 @lowers("aten::_upsample_inter_area2d", "aten::_upsample_inter_area2d.vec")
 def upsample_inter_area(g: Builder, x: Tensor, counts: list[Dim] | None, *scales: Any) -> Tensor:
-    return inter_area(g, x, _axes(g, x, counts, scales))
+    return inter_area(g, x, resized_axes(g, x.shape[2:], counts, scales))
 
 
-def _axes(
-    g: Builder, x: Tensor, counts: Sequence[Dim] | None, given: Sequence[Any], align_corners: bool = False
+def resized_axes(
+    g: Builder, sizes: Sequence[Dim], counts: Sequence[Dim] | None, given: Sequence[Any], align_corners: bool = False
 ) -> list[Axis]:
-    sizes = x.shape[2:]
     per_axis = given if len(given) == len(sizes) else [None] * len(sizes)
     scales: Sequence[Any] = given[0] if isinstance(given[0], list) else per_axis
     counts = counts or [scaled_size(g, size, scale) for size, scale in zip(sizes, scales, strict=True)]

@@ -19,7 +19,7 @@ def nearest(g: Builder, x: Tensor, axes: Sequence[Axis], *, exact: bool) -> Tens
     """Sample i is element floor(i step) or, if `exact`, floor((i + 1/2) step)."""
     small = g.tensor(len(axes) == 2 and sum(axis.count for axis in axes) <= _SMALL_IMAGE)
     dtype = torch.float32 if x.is_integral else opmath(x.real.dtype)
-    sources = [_sources(g, axis, dtype, small, exact) for axis in axes]
+    sources = [sources_of(g, axis, dtype, small, exact) for axis in axes]
 
     def gathered() -> Tensor:
         # The last axis is gathered element by element, so it goes first, before the others have grown.
@@ -35,7 +35,7 @@ def nearest(g: Builder, x: Tensor, axes: Sequence[Axis], *, exact: bool) -> Tens
     return resize(g, x, axes, {"mode": "nearest", **placement}, gathered, provided)
 
 
-def _sources(g: Builder, axis: Axis, dtype: torch.dtype, small: Tensor, exact: bool) -> Tensor:
+def sources_of(g: Builder, axis: Axis, dtype: torch.dtype, small: Tensor, exact: bool) -> Tensor:
     def floor(position: Tensor) -> Tensor:
         return position.to(torch.float32).to(torch.int64)
 
