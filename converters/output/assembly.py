@@ -16,6 +16,7 @@ from atenforge.converters.errors import ExportError
 from atenforge.converters.output.weights import Weight, rearranged_weights
 from atenforge.ops import Builder, Dim, Like, Sym, Tensor
 from atenforge.ops.core.dtypes import ONNX_TYPES
+from atenforge.ops.core.edits import Edits
 from atenforge.ops.core.liveness import live_nodes, live_values
 from atenforge.ops.core.size_names import size_name
 from atenforge.ops.core.tensor import Graph, Node, Origin
@@ -51,10 +52,14 @@ def serialize(g: Builder, outputs: Sequence[Tensor]) -> bytes:
     return proto.SerializeToString()
 
 
-def _run_passes(g: Builder, live: set[Tensor]) -> dict[Node, Node]:
-    """What the target's passes would write in place of some nodes. The graph stays as it was built."""
-    nodes = list(live_nodes(g.main, live)) if g.target.passes else []
-    return {old: new for graph_pass in g.target.passes for old, new in graph_pass(nodes).items()}
+def _after_passes(g: Builder) -> Graph:
+    """The graph to write. The builder's stays as it was built, but for nodes that none of its outputs needs."""
+    if not g.target.passes:
+        return g.main
+    edits = Edits(g)
+    for graph_pass in g.target.passes:
+        graph_pass(edits)
+    return edits.result()
 
 
 class _Assembler:
@@ -67,10 +72,10 @@ class _Assembler:
             raise ExportError("the model returns no tensor")
         g.main.outputs = [g.pack(x) if x.is_complex else x for x in outputs]
         self._g = g
-        self._live = live_values(g.main, g.main.outputs)
-        self._replaced = _run_passes(g, self._live)
-        nodes = [self._replaced.get(node, node) for node in live_nodes(g.main, self._live)]
-        self._rearranged = rearranged_weights(nodes, g.main.outputs, may_copy=g.target.copies_tied_weights)
+        self._main = _after_passes(g)
+        self._live = live_values(self._main, self._main.outputs)
+        nodes = list(live_nodes(self._main, self._live))
+        self._rearranged = rearranged_weights(nodes, self._main.outputs, may_copy=g.target.copies_tied_weights)
         self._names: dict[Tensor, str] = {}
         self._weights: dict[Tensor, Weight] = {}
         self._domains: set[str] = set()
@@ -88,7 +93,7 @@ class _Assembler:
         model.producer_version = atenforge.__version__
         model.opset_import.add(domain="", version=self._g.opset)
         model.ir_version = max(onnx.helper.find_min_ir_version_for(model.opset_import), _MIN_IR_VERSION)
-        self._write_graph(model.graph, self._g.main, "main", self._output_names)
+        self._write_graph(model.graph, self._main, "main", self._output_names)
         for domain in sorted(self._domains):
             model.opset_import.add(domain=domain, version=self._g.domains.get(domain, 1))
         for x in self._weights:
@@ -104,7 +109,7 @@ class _Assembler:
         nodes = [node for node in nodes if node.outputs[0] not in self._rearranged]
         outputs = dict(itertools.zip_longest(self._own_outputs(graph, nodes), output_names))
         for node in nodes:
-            self._write_node(proto, self._replaced.get(node, node), outputs)
+            self._write_node(proto, node, outputs)
         for x in outputs:
             proto.output.add(name=self._names[x], type=self._type(x))
         if graph.parent:
@@ -122,7 +127,8 @@ class _Assembler:
                 output = self._g.value(Like(x.dtype, x.shape), copy)
                 copy.outputs = [output]
                 # Not at the end: ONNX Runtime starts from the last node, which is the one that waits for the checks.
-                nodes.insert(nodes.index(x.node) + 1 if x.node in nodes else 0, copy)
+                makers = (i for i, node in enumerate(nodes) if any(x is y for y in node.outputs))
+                nodes.insert(next(makers, -1) + 1, copy)
             unclaimed.discard(x)
             outputs.append(output)
         return outputs

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import onnx.defs
 import torch
 
 from atenforge.ops.core.dtypes import BY_ONNX_NAME
+from atenforge.ops.core.edits import Edits
 from atenforge.ops.core.errors import UnsupportedError
 from atenforge.ops.core.rewrites import Rewrites
-from atenforge.ops.core.tensor import Node
 
 OPSETS = range(18, 24)
 DEFAULT_OPSET = 20
@@ -50,8 +50,8 @@ def specified_signature(op: str, opset: int) -> Signature:
     return Signature(inputs, outputs, dtypes, schema.since_version)
 
 
-# Takes every node of the finished graph. Gives the nodes to write in place of some, which keep their outputs.
-Pass = Callable[[Sequence[Node]], Mapping[Node, Node]]
+# Reads the finished graph, and replaces some of its values.
+Pass = Callable[[Edits], None]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,6 +14,7 @@ from atenforge.ops import Builder, Dim, Like, Scalar, Tensor, aten, known, lower
 from atenforge.ops.nn.activation.kernels import for_fusion
 from atenforge.ops.nn.dropout.masks import dropout
 from atenforge.ops.runtimes.onnxruntime.target import is_onnxruntime
+from atenforge.ops.runtimes.recognition.heads import unrepeated
 
 
 class Mask(NamedTuple):
@@ -91,6 +92,7 @@ def _fits_kernel(g: Builder, query: Tensor, key: Tensor, value: Tensor, scale: f
     """ONNX's Attention doesn't broadcast. ONNX Runtime's float16 kernel rounds the scores, which PyTorch doesn't."""
     return (
         g.runs("Attention", query.dtype)
+        and not g.target.contrib_ops  # The passes make the runtime's own kernel of the plain nodes.
         and (query.dtype == torch.float32 or (query.dtype == torch.float16 and not is_onnxruntime(g.target)))
         and query.rank == key.rank == value.rank == 4
         and same(query.shape[0], key.shape[0])
@@ -132,6 +134,16 @@ def _by_kernel(
     return mask.silence(result)
 
 
+def _shared_heads(g: Builder, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
+    """The keys and the values before the model repeated their heads for the queries, if it did."""
+    if query.rank < 3:
+        return []
+    pairs = [(x, unrepeated(g, x)) for x in (key, value)]
+    if any(once is x or not same(x.shape[-3], query.shape[-3]) for x, once in pairs):
+        return []
+    return [once for _, once in pairs]
+
+
 @lowers(aten.scaled_dot_product_attention.default)
 def attention(
     g: Builder,
@@ -146,6 +158,8 @@ def attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     dtype = query.dtype
+    if shared := _shared_heads(g, query, key, value):
+        (key, value), enable_gqa = shared, True
     query, key, value = map(for_fusion, (query, key, value))
     if same(dropout_p, 0) and _fits_kernel(g, query, key, value, scale):
         return _by_kernel(g, query, key, value, attn_mask, is_causal, scale).to(dtype)

@@ -13,12 +13,20 @@ import torch
 
 from atenforge.ops.core.dtypes import BY_ONNX_NAME
 from atenforge.ops.core.targets import OPSETS, Signature, Target, specified_signature
+from atenforge.ops.runtimes.onnxruntime.contrib.attention import fuse_attention
+from atenforge.ops.runtimes.onnxruntime.contrib.norms import fuse_skip_norms
+from atenforge.ops.runtimes.onnxruntime.contrib.rotary import fuse_rotations
 from atenforge.ops.runtimes.onnxruntime.tables import CPU_TUNING, REPAIRS
+from atenforge.ops.runtimes.onnxruntime.tuning.checks import check_before_widening, group_tied_sizes
 from atenforge.ops.runtimes.onnxruntime.tuning.residual_sums import keep_sums_out_of_norms
+from atenforge.ops.runtimes.onnxruntime.tuning.rotary import write_rotations_as_one_node
 
 NAME = "onnxruntime"
-# tuning/columns.py, tuning/residual_sums.py and ops/nn/conv/convolution.py.
-TUNING = frozenset({"ranked-numbers", "residual-sums", "conv1d-as-image"})
+# Those in tuning/, and the last in ops/nn/conv/convolution.py.
+TUNING = frozenset({"cheap-checks", "ranked-numbers", "residual-sums", "rotary", "shared-heads", "conv1d-as-image"})
+# In each, a later pass builds on what an earlier one has replaced.
+_CONTRIB_PASSES = (fuse_rotations, fuse_attention, fuse_skip_norms)
+_TUNING_PASSES = (keep_sums_out_of_norms, write_rotations_as_one_node, group_tied_sizes, check_before_widening)
 
 _LOADED_SINCE = {22: (1, 21), 23: (1, 23)}
 _KERNELS = Path(__file__).with_name("kernels")
@@ -37,13 +45,13 @@ def onnxruntime_target(opset: int, release: str | None, device: str, *, contrib_
     if opset not in opsets:
         raise ValueError(f"onnxruntime {release} can't load opset {opset}: choose {opsets[0]} to {opsets[-1]}")
     target = Target(opset, NAME, version, device, opsets, functools.partial(_signature, version), [REPAIRS])
-    target = dataclasses.replace(target, contrib_ops=contrib_ops)
+    # Quantizers pass over a product whose weight is not stored as it is read, and a language model's largest is tied.
+    target = dataclasses.replace(target, contrib_ops=contrib_ops, copies_tied_weights=contrib_ops)
     if version < (1, 29):  # It takes minutes to load deeper ones.
         target = dataclasses.replace(target, max_nesting=12)
     if device == "cpu":
-        target = dataclasses.replace(
-            target, rewrites=[REPAIRS, CPU_TUNING], passes=[keep_sums_out_of_norms], tuning=TUNING
-        )
+        passes = (*_CONTRIB_PASSES, *_TUNING_PASSES) if contrib_ops else _TUNING_PASSES
+        target = dataclasses.replace(target, rewrites=[REPAIRS, CPU_TUNING], passes=passes, tuning=TUNING)
     return target
 
 

@@ -5,15 +5,17 @@ A Sum is the same addition, but is not fused. Before 1.30 the fused kernel also 
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Sequence
-
 import torch
 
-from atenforge.ops.core.tensor import Node
+from atenforge.ops.core.edits import Edits
+from atenforge.ops.core.tensor import Like
 
 
-def keep_sums_out_of_norms(nodes: Sequence[Node]) -> dict[Node, Node]:
-    normalized = [node.inputs[0] for node in nodes if node.op == "LayerNormalization"]
-    fusable = [x for x in normalized if x is not None and x.rank == 3 and x.dtype in (torch.float16, torch.float32)]
-    return {x.node: dataclasses.replace(x.node, op="Sum") for x in fusable if x.node and x.node.op == "Add"}
+def keep_sums_out_of_norms(edits: Edits) -> None:
+    for norm in edits.nodes("LayerNormalization"):
+        x = norm.inputs[0]
+        if x is None or x.node is None or x.node.op != "Add" or edits.is_replaced(x):
+            continue
+        if x.rank == 3 and x.dtype in (torch.float16, torch.float32):
+            with edits.beside(x.node) as g:
+                edits.replace(x, g.append("Sum", x.node.inputs, {}, [Like(x.dtype, x.shape)])[0])

@@ -1,0 +1,1 @@
+"""Passes that write ONNX Runtime's own fused ops, for `contrib_ops=True`."""
