@@ -15,13 +15,15 @@ import atenforge
 from atenforge.converters.errors import ExportError
 from atenforge.converters.output.weights import Weight, rearranged_weights
 from atenforge.ops import Builder, Dim, Like, Sym, Tensor
+from atenforge.ops.core.backports import respelled
 from atenforge.ops.core.dtypes import ONNX_TYPES
 from atenforge.ops.core.edits import Edits
 from atenforge.ops.core.liveness import live_nodes, live_values
 from atenforge.ops.core.size_names import size_name
+from atenforge.ops.core.targets import NATIVE_OPSET
 from atenforge.ops.core.tensor import Graph, Node, Origin
 
-# Nodes have metadata from this IR version on.
+# Nodes have metadata from this IR version on. A tool that needs an old opset would refuse it, and skips the metadata.
 _MIN_IR_VERSION = 10
 ORIGIN_KEYS = ("atenforge.op", "atenforge.module", "atenforge.source")
 
@@ -92,7 +94,9 @@ class _Assembler:
         model = onnx.ModelProto(producer_name="atenforge")
         model.producer_version = atenforge.__version__
         model.opset_import.add(domain="", version=self._g.opset)
-        model.ir_version = max(onnx.helper.find_min_ir_version_for(model.opset_import), _MIN_IR_VERSION)
+        model.ir_version = onnx.helper.find_min_ir_version_for(model.opset_import)
+        if self._g.opset >= NATIVE_OPSET:
+            model.ir_version = max(model.ir_version, _MIN_IR_VERSION)
         self._write_graph(model.graph, self._main, "main", self._output_names)
         for domain in sorted(self._domains):
             model.opset_import.add(domain=domain, version=self._g.domains.get(domain, 1))
@@ -109,7 +113,7 @@ class _Assembler:
         nodes = [node for node in nodes if node.outputs[0] not in self._rearranged]
         outputs = dict(itertools.zip_longest(self._own_outputs(graph, nodes), output_names))
         for node in nodes:
-            self._write_node(proto, node, outputs)
+            self._write_node(proto, respelled(node, self._g.opset), outputs)
         for x in outputs:
             proto.output.add(name=self._names[x], type=self._type(x))
         if graph.parent:

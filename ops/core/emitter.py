@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import torch
 
+from atenforge.ops.core.backports import backport
 from atenforge.ops.core.complex_values import emit_complex
 from atenforge.ops.core.dtypes import ONNX_TYPES, complex_of, dtype_name
 from atenforge.ops.core.errors import UnsupportedError
@@ -17,13 +18,15 @@ from atenforge.ops.core.inference import infer, op_set
 from atenforge.ops.core.legalizer import legalize
 from atenforge.ops.core.numbers import SCALAR_TYPES, scalar_dtype
 from atenforge.ops.core.sizes import Sizes
-from atenforge.ops.core.targets import Target
+from atenforge.ops.core.targets import NATIVE_OPSET, Target, attribute_names, specified_signature
 from atenforge.ops.core.tensor import Graph, Like, Node, Origin, Tensor
 
 if TYPE_CHECKING:
     from atenforge.ops.core.builder import Builder
 
 RANDOM_OPS = op_set("Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
+# Other ops have it from opset 13, or their signatures say.
+_BFLOAT16_SINCE = {"If": 16, "Loop": 16}
 
 
 class Ops:
@@ -53,7 +56,7 @@ class Ops:
         value = inputs[position]
         if not isinstance(value, SCALAR_TYPES):
             return self._g.vector(value)
-        parameter = self._g.target.signature(op).input
+        parameter = specified_signature(op, max(self._g.opset, NATIVE_OPSET)).input
         peers = [x for i, x in enumerate(inputs) if isinstance(x, Tensor) and parameter(i) == parameter(position)]
         return self._g.tensor(value, peers[0].dtype if peers else scalar_dtype(value))
 
@@ -80,13 +83,14 @@ class Emitter:
         finally:
             self._origin = outer
 
-    def runs(self, op: str, dtype: torch.dtype) -> bool:
-        """Whether the target has `op` for a first input of `dtype`, with no widening or expansion."""
+    def runs(self, op: str, dtype: torch.dtype, *attributes: str) -> bool:
+        """Whether the target has `op`, with these attributes, for a first input of `dtype` and with no widening."""
         try:
             signature = self.target.signature(op)
         except UnsupportedError:
             return False
-        return dtype in signature.dtypes[signature.input(1 if op == "Where" else 0)]
+        takes_dtype = dtype in signature.dtypes[signature.input(1 if op == "Where" else 0)]
+        return takes_dtype and attribute_names(op, self.opset).issuperset(attributes)
 
     def emit(
         self,
@@ -108,6 +112,8 @@ class Emitter:
             results = [self.constant(value)]
         elif self._legalized:
             results = legalize(self._g, op, inputs, attributes, outs)
+        else:
+            results = backport(self._g, op, inputs, attributes, outs)
         results = results or self.append(op, inputs, attributes, outs)
         if self._optimized and op not in RANDOM_OPS:
             self.graph.memo[key] = (results, inputs)  # Holding the inputs keeps their ids theirs.
@@ -122,6 +128,8 @@ class Emitter:
         label: str = "",
     ) -> Sequence[Tensor]:
         """Adds a node exactly as given."""
+        if self.opset < _BFLOAT16_SINCE.get(op, 13) and any(out.dtype == torch.bfloat16 for out in outs):
+            raise UnsupportedError(f"ONNX's {op} gives no bfloat16 at opset {self.opset}")
         node = Node(op, inputs, attributes, self._origin, label=label)
         node.outputs = [self.value(out, node) for out in outs]
         self.graph.nodes.append(node)

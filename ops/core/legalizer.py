@@ -1,4 +1,4 @@
-"""Makes each node runnable on the target: as it is, in a wider dtype, or expanded into other ops."""
+"""Makes each node runnable on the target: as it is, repaired, backported, expanded into other ops, or widened."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from atenforge.ops.core.backports import backport
 from atenforge.ops.core.dtypes import dtype_name
 from atenforge.ops.core.errors import UnsupportedError
 from atenforge.ops.core.inference import op_set
@@ -66,6 +67,8 @@ def legalize(
     for table in g.target.rewrites:
         if rewritten := rewrite(g, table, op, inputs, attributes):
             return rewritten
+    if backported := backport(g, op, inputs, attributes, outs):
+        return backported
     signature = g.target.signature(op)
     lacking = {p: dtype for p, dtype in _bindings(op, signature, inputs).items() if dtype not in signature.dtypes[p]}
     if not lacking:

@@ -18,8 +18,18 @@ from atenforge.ops.core.edits import Edits
 from atenforge.ops.core.errors import UnsupportedError
 from atenforge.ops.core.rewrites import Rewrites
 
-OPSETS = range(18, 24)
+OPSETS = range(11, min(28, onnx.defs.onnx_opset_version()) + 1)
 DEFAULT_OPSET = 20
+# The oldest that lowerings are written for. `backports/` serves those before it.
+NATIVE_OPSET = 18
+
+# Ops whose second input was an attribute, with its name and the opset that made it an input.
+_FORMER_ATTRIBUTES = {
+    **{f"Reduce{kind}": ("axes", 18) for kind in ("L1", "L2", "LogSum", "LogSumExp", "SumSquare")},
+    **{f"Reduce{kind}": ("axes", 18) for kind in ("Max", "Mean", "Min", "Prod")},
+    **dict.fromkeys(("ReduceSum", "Squeeze", "Unsqueeze"), ("axes", 13)),
+    "Split": ("split", 13),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,8 +56,21 @@ def specified_signature(op: str, opset: int) -> Signature:
         raise UnsupportedError(f"ONNX has no {op} at opset {opset}") from None
     dtypes = {c.type_param_str: _dtypes(c.allowed_type_strs) for c in schema.type_constraints}
     inputs, outputs = (tuple(formal.type_str for formal in side) for side in (schema.inputs, schema.outputs))
+    if former_attribute(op, opset):
+        inputs += ("tensor(int64)",)
     dtypes |= {fixed: _dtypes([fixed]) for fixed in inputs + outputs if fixed not in dtypes}
     return Signature(inputs, outputs, dtypes, schema.since_version)
+
+
+@functools.cache
+def attribute_names(op: str, opset: int) -> frozenset[str]:
+    return frozenset(onnx.defs.get_schema(op, opset).attributes)
+
+
+def former_attribute(op: str, opset: int) -> str | None:
+    """The attribute that takes the place of the op's second input at this opset, if one does."""
+    name, since = _FORMER_ATTRIBUTES.get(op, (None, 0))
+    return name if opset < since else None
 
 
 # Reads the finished graph, and replaces some of its values.

@@ -16,7 +16,8 @@ def roi_align(
     g: Builder, x: Tensor, rois: Tensor, scale: float, height: Dim, width: Dim, sampling_ratio: int, aligned: bool
 ) -> Tensor:
     images, boxes = _images_and_boxes(g, rois, scale)
-    if g.runs("RoiAlign", x.dtype) and not isinstance(height, Sym) and not isinstance(width, Sym):
+    needed = ["coordinate_transformation_mode"] if aligned else []
+    if g.runs("RoiAlign", x.dtype, *needed) and not isinstance(height, Sym) and not isinstance(width, Sym):
         return g.op.RoiAlign(
             x,
             boxes,

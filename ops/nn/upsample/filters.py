@@ -60,7 +60,9 @@ def filtered(g: Builder, x: Tensor, axes: Sequence[Axis], *, kernel: Filter) -> 
 
     aligned = axes[0].align_corners
     # With antialiasing, PyTorch aligns the corners for the step but not for the centres.
-    if not (kernel.onnx and x.is_floating and g.runs("Resize", opmath(x.dtype))) or (aligned and kernel.antialias):
+    if not (kernel.onnx and x.is_floating and g.runs("Resize", opmath(x.dtype), *kernel.onnx)) or (
+        aligned and kernel.antialias
+    ):
         return gathered()
     placement = "align_corners" if aligned else "half_pixel"
     return resize(g, x, axes, {"coordinate_transformation_mode": placement, **kernel.onnx}, gathered)

@@ -28,7 +28,7 @@ TUNING = frozenset({"cheap-checks", "ranked-numbers", "residual-sums", "rotary",
 _CONTRIB_PASSES = (fuse_rotations, fuse_attention, fuse_skip_norms)
 _TUNING_PASSES = (keep_sums_out_of_norms, write_rotations_as_one_node, group_tied_sizes, check_before_widening)
 
-_LOADED_SINCE = {22: (1, 21), 23: (1, 23)}
+_LOADED_SINCE = {22: (1, 21), 23: (1, 23), 24: (1, 24), 25: (1, 24), 26: (1, 25), 27: (1, 32), 28: (1, 32)}
 _KERNELS = Path(__file__).with_name("kernels")
 _BUILDS = ("", "-gpu", "-openvino", "-directml", "-qnn", "-rocm", "-migraphx", "-cann", "-webgpu")
 # The runtime has no kernel for these, but replaces them by their function bodies.

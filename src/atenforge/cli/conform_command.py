@@ -36,7 +36,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument(
         "--expectations", type=Path, metavar="FILE", help="a TOML file of the failures that you know of"
     )
-    parser.add_argument("--opset", type=int, choices=range(18, 24), default=20)
+    parser.add_argument("--opset", type=int, choices=range(11, 29), default=20, metavar="11..28")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-o", "--output", type=Path, default=Path(FILE_NAME), help="(default: %(default)s)")
     parser.set_defaults(run=run)

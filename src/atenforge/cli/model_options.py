@@ -32,7 +32,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--input-names", type=_names, metavar="A,B", help="names for the inputs, in order")
     parser.add_argument("--output-names", type=_names, metavar="A,B", help="names for the outputs, in order")
-    parser.add_argument("--opset", type=int, help="18 to 23 (default: 20)")
+    parser.add_argument("--opset", type=int, help="11 to 28 (default: 20)")
     parser.add_argument(
         "--runtime", default="onnxruntime", help="onnxruntime (default), onnxruntime==1.20, onnxruntime-cuda or onnx"
     )
