@@ -13,6 +13,7 @@ from onnx_ir.tensor_adapters import TorchTensor
 
 import atenforge
 from atenforge.converters.errors import ExportError
+from atenforge.converters.output.inlining import inline
 from atenforge.converters.output.weights import Weight, rearranged_weights
 from atenforge.ops import Builder, Dim, Like, Sym, Tensor
 from atenforge.ops.core.backports import respelled
@@ -37,6 +38,8 @@ def assemble(
     for name, weight in weights.items():
         value = model.graph.initializers[name]
         value.const_value = _lazily(weight, value) if weight.steps else TorchTensor(weight.compute(), name)
+    if g.functions:
+        inline(model, g.functions)
     return model
 
 
@@ -169,7 +172,7 @@ class _Assembler:
 
     def _use(self, x: Tensor) -> str:
         if x not in self._names:
-            if (constant := x.constant) is not None:
+            if (constant := self._g.replaceable.get(x, x.constant)) is not None:
                 weight, name = Weight(x.name, lambda: constant), x.name
             elif x in self._rearranged:
                 weight = self._rearranged[x]

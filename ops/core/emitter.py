@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+import onnx
 import torch
 
 from atenforge.ops.core.backports import backport
@@ -71,6 +72,8 @@ class Emitter:
         self.main = self.graph = Graph()
         self._origin = Origin()
         self.domains: dict[str, int] = {}  # The version of each other domain, if it is not 1.
+        self.functions: list[onnx.FunctionProto] = []  # Written out in place of the nodes that call them.
+        self.replaceable: dict[Tensor, torch.Tensor] = {}  # What the file stores for these.
         self.expanding: set[object] = set()
         self._constants: dict[object, Tensor] = {}
 
@@ -147,8 +150,9 @@ class Emitter:
     def constant(self, value: torch.Tensor, name: str | None = None) -> Tensor:
         """A stored tensor. Small ones without a name are shared by their bytes, so 0.0 and -0.0 stay apart."""
         value = value.detach().resolve_conj().resolve_neg().cpu()
+        is_replaceable = name is not None and name in self.target.replaceable_weights
         if value.is_complex():
-            if value.numel() > FOLD_LIMIT:
+            if value.numel() > FOLD_LIMIT or is_replaceable:
                 return self._g.unpack(self.constant(torch.view_as_real(value), name))
             return self.complex(self.constant(value.real), self.constant(value.imag))
         _check_dtype(value.dtype)
@@ -159,7 +163,9 @@ class Emitter:
         key = (value.dtype, value.shape, content)
         if key not in self._constants:
             tensor = self._constants[key] = Tensor(self._g, value.dtype, tuple(value.shape))
-            tensor.constant, tensor.name = value, name
+            tensor.constant, tensor.name = None if is_replaceable else value, name
+            if is_replaceable:
+                self.replaceable[tensor] = value
         return self._constants[key]
 
     def complex(self, real: Tensor, imag: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 import onnx.defs
 import torch
@@ -96,6 +96,10 @@ class Target:
     contrib_ops: bool = False
     # Whether a weight that is read in two layouts is stored in both.
     copies_tied_weights: bool = False
+    # The weights that are stored as they are, with nothing computed from their values, so that others can replace them.
+    replaceable_weights: Container[str] = frozenset()
+    # Whether the user left the opset to us.
+    opset_is_default: bool = False
     # How deep branches and loops may nest. Protocol buffers nest 100 messages deep, and each subgraph takes three.
     max_nesting: int = 24
 

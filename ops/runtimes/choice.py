@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 
 from atenforge.ops.core.targets import DEFAULT_OPSET, OPSETS, Target
@@ -10,7 +11,8 @@ from atenforge.ops.runtimes.onnxruntime.target import onnxruntime_target
 
 def parse_target(runtime: str = "onnxruntime", opset: int | None = None, *, contrib_ops: bool = False) -> Target:
     """Raises ValueError with the choices."""
-    opset = DEFAULT_OPSET if opset is None else opset
+    if opset is None:
+        return dataclasses.replace(parse_target(runtime, DEFAULT_OPSET, contrib_ops=contrib_ops), opset_is_default=True)
     if not isinstance(opset, int) or opset not in OPSETS:
         raise ValueError(f"opset {opset!r} is not supported: choose {OPSETS[0]} to {OPSETS[-1]}")
     if runtime == "onnx":
