@@ -134,8 +134,8 @@ def test_an_axis_that_cannot_vary_is_named_with_the_call_that_fixes_it():
     [
         ({"args": (X, X)}, "don't fit Net.forward"),
         ({"args": (X.T,)}, "can't run the model on the example inputs"),
-        ({"opset_version": 17}, "choose 18 to 23"),
-        ({"opset_version": 22, "runtime": "onnxruntime==1.20"}, "can't load opset 22: choose 18 to 21"),
+        ({"opset_version": 10}, "choose 11 to 28"),
+        ({"opset_version": 22, "runtime": "onnxruntime==1.20"}, "can't load opset 22: choose 11 to 21"),
         ({"runtime": "tvm"}, "unknown runtime"),
         ({"input_names": ["a", "b"]}, "2 input names"),
         ({"output_names": ["a", "b"]}, "2 output names"),
