@@ -12,6 +12,10 @@ from onnx_ir.passes import common
 def inline(model: ir.Model, functions: Sequence[onnx.FunctionProto]) -> None:
     for function in map(ir.serde.deserialize_function, functions):
         model.functions[function.identifier()] = function
-    for graph_pass in (common.RemoveUnusedFunctionsPass, common.InlinePass, common.RemoveUnusedOpsetsPass):
-        graph_pass()(model)
-    common.NameFixPass()(model)
+    ir.passes.Sequential(
+        common.RemoveUnusedFunctionsPass(),
+        common.InlinePass(),
+        common.RemoveUnusedNodesPass(),  # Also optional outputs, which a runtime would compute.
+        common.RemoveUnusedOpsetsPass(),
+        common.NameFixPass(),
+    )(model)

@@ -7,6 +7,7 @@ cheaper than that copy, but `onnx.load` refuses weights that have one. A first s
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +18,8 @@ import onnx_ir as ir
 
 from atenforge.converters.errors import ExportError
 from atenforge.converters.output.transaction import Transaction, transaction
+
+Destination = str | os.PathLike[str] | BinaryIO
 
 # Protobuf's limit, less room for the graph itself.
 EMBEDDING_LIMIT = 2**31 - 2**26
@@ -36,7 +39,16 @@ def fits_in_one_file(model: ir.Model) -> bool:
     return sum(tensor.nbytes for tensor in _weights(model).values()) < EMBEDDING_LIMIT
 
 
-def check_destination(path: Path) -> None:
+def check_destination(destination: Destination) -> None:
+    if isinstance(destination, str | os.PathLike):
+        _check_path(Path(destination))
+    elif isinstance(destination, io.TextIOBase) or not hasattr(destination, "write"):
+        raise ExportError(f"f must be a path or a file opened with 'wb', not a {type(destination).__name__}")
+    elif isinstance(destination, io.IOBase) and (destination.closed or not destination.writable()):
+        raise ExportError("f is a file that is not open for writing")
+
+
+def _check_path(path: Path) -> None:
     target = _resolved(path)
     if os.path.isdir(target):
         raise ExportError(f"can't write {path}: it is a directory")
@@ -47,9 +59,19 @@ def check_destination(path: Path) -> None:
         raise ExportError(f"can't write {path}: there is no directory {folder}")
 
 
-def save(model: ir.Model, path: Path, *, external_data: bool) -> None:
-    """Weights go to `<path>.data` if asked, and always if they are too large for one file. Links are followed."""
-    check_destination(path)
+def save(model: ir.Model, destination: Destination, *, external_data: bool) -> None:
+    """Weights go to `<path>.data` if asked, and always if they are too large for one file. An open file takes them."""
+    check_destination(destination)
+    if isinstance(destination, str | os.PathLike):
+        _save_at(model, Path(destination), external_data)
+    elif fits_in_one_file(model):
+        destination.write(ir.to_proto(model).SerializeToString())
+    else:
+        raise ExportError("weights of over 2 GB need a file of their own, so f must be a path")
+
+
+def _save_at(model: ir.Model, path: Path, external_data: bool) -> None:
+    """Links are followed."""
     target = _resolved(path)
     outside = _weights(model) if external_data or not fits_in_one_file(model) else {}
     outside = {v: x for v, x in outside.items() if x.nbytes > _EXTERNAL_FROM and x.dtype != ir.DataType.STRING}
@@ -66,7 +88,7 @@ def save(model: ir.Model, path: Path, *, external_data: bool) -> None:
 def _save_apart(model: ir.Model, weights: dict[ir.Value, ir.TensorProtocol], path: Path, files: Transaction) -> None:
     target, tensors = files.target, list(weights.values())
     data = target.with_name(f"{target.name}.data")
-    check_destination(data)
+    _check_path(data)
     link_folder = _link_folder(path, data)
     offsets = _offsets(tensors)
 

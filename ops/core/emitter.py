@@ -71,7 +71,7 @@ class Emitter:
         self.sizes = Sizes(self._g)
         self.main = self.graph = Graph()
         self._origin = Origin()
-        self.domains: dict[str, int] = {}  # The version of each other domain, if it is not 1.
+        self.domains = dict(target.domains)  # The version of each other domain, if it is not 1.
         self.functions: list[onnx.FunctionProto] = []  # Written out in place of the nodes that call them.
         self.replaceable: dict[Tensor, torch.Tensor] = {}  # What the file stores for these.
         self.expanding: set[object] = set()
@@ -85,6 +85,10 @@ class Emitter:
             yield
         finally:
             self._origin = outer
+
+    @property
+    def origin(self) -> Origin:
+        return self._origin
 
     def runs(self, op: str, dtype: torch.dtype, *attributes: str) -> bool:
         """Whether the target has `op`, with these attributes, for a first input of `dtype` and with no widening."""

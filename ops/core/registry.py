@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -62,6 +63,19 @@ def _register(ops: tuple[Any, ...], lowering: Lowering, *, replace: bool = False
         if name in _LOWERINGS and not replace:
             raise ValueError(f"{name} is lowered twice: in {_LOWERINGS[name].module} and in {lowering.module}")
         _LOWERINGS[name] = lowering
+
+
+@contextlib.contextmanager
+def overriding(functions: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
+    """Inside, these lower the overloads that name them."""
+    before = {name: lowerings()[name] for name in functions if name in lowerings()}
+    _LOWERINGS.update({name: Lowering(function, __name__) for name, function in functions.items()})
+    try:
+        yield
+    finally:
+        for name in functions:
+            del _LOWERINGS[name]
+        _LOWERINGS.update(before)
 
 
 def family_modules(folder: Path = _OPS) -> list[str]:

@@ -98,6 +98,8 @@ class Target:
     copies_tied_weights: bool = False
     # The weights that are stored as they are, with nothing computed from their values, so that others can replace them.
     replaceable_weights: Container[str] = frozenset()
+    # The versions that the user gives for the domains of custom ops.
+    domains: tuple[tuple[str, int], ...] = ()
     # Whether the user left the opset to us.
     opset_is_default: bool = False
     # How deep branches and loops may nest. Protocol buffers nest 100 messages deep, and each subgraph takes three.
