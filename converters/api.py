@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from atenforge.converters.diagnose.check import CheckReport, dry_run
-from atenforge.converters.diagnose.comparison import verify_program
-from atenforge.converters.diagnose.verify import VerifyReport, compare_and_explain
+from atenforge.converters.diagnose.verify import VerifyReport, compare, compare_and_explain
 from atenforge.converters.errors import ExportError
 from atenforge.converters.opening import open_source
 from atenforge.converters.output import saving
@@ -33,6 +32,7 @@ def export(
     opset_version: int | None = None,
     runtime: str = "onnxruntime",
     contrib_ops: bool = False,
+    state: bool = False,
     external_data: bool = True,
     verify: bool = False,
     verbose: bool | None = None,
@@ -53,6 +53,8 @@ def export(
         opset_version: 18 to 23; 20 if None.
         runtime: What must be able to run the file: "onnxruntime", "onnxruntime==1.20", "onnxruntime-cuda" or "onnx".
         contrib_ops: Whether the file may use the target's own fused ops. By default it stays standard ONNX.
+        state: Whether what the model carries from call to call becomes inputs `state.<name>` and outputs
+            `new_state.<name>`. Without it, a model whose results depend on such state is refused.
         external_data: Whether to write the weights to `<f>.data`. Weights of over 2 GB always go there.
         verify: Whether to compare with PyTorch in ONNX Runtime before writing, at each of a profile's shapes too.
         verbose: Whether to report each step on standard error.
@@ -77,13 +79,14 @@ def export(
             opset_version=opset_version,
             runtime=runtime,
             contrib_ops=contrib_ops,
+            state=state,
         )
         report(f"converting for {request.target}")
         conversion = request.convert()
         program = conversion.program
         for example in request.examples(conversion) if verify else ():
             report(f"comparing with PyTorch at {example.label}")
-            verify_program(program, request.source.reference(), example)
+            compare(request, conversion, example)
     if f is not None:
         report(f"writing {f}")
         program.save(f, external_data=external_data)
@@ -93,7 +96,7 @@ def export(
 def check(model: Any, args: Any = (), **options: Any) -> CheckReport:
     """Lists every op, argument, dtype and dynamic dim that `export` would refuse, and writes nothing.
 
-    `options` are those of `export` that describe the model: from `kwargs` to `contrib_ops`. A model that fails on
+    `options` are those of `export` that describe the model: from `kwargs` to `state`. A model that fails on
     its example inputs raises ExportError, as it does there.
     """
     with TORCH_LOCK:

@@ -48,12 +48,29 @@ class UnsupportedModelError(ExportError):
 class StatefulModelError(ExportError):
     """The model's results depend on tensors or attributes that it also updates."""
 
-    def __init__(self, names: Sequence[str], lines: Sequence[str] = (), *, only_in_training: bool = False) -> None:
-        advice = "call model.eval()" if only_in_training else "pass the state in and return it"
-        super().__init__(
-            f"the model's results depend on {', '.join(names)}, which it also updates, and ONNX keeps no state "
-            f"between runs: {advice}" + "".join(f"\n  at {line}" for line in lines)
+    def __init__(
+        self,
+        names: Sequence[str],
+        lines: Sequence[str] = (),
+        *,
+        only_in_training: bool = False,
+        is_module: bool = False,
+        uncarried: str = "",
+    ) -> None:
+        """`uncarried` is the reason why `state=True` has not helped."""
+        advice = "export it with state=True" if is_module else "export the Python module itself with state=True"
+        advice = (
+            f"call model.eval(), or {advice}" if only_in_training else f"{advice}, or pass the state in and return it"
         )
+        listed = ", ".join(names)
+        if uncarried:
+            message = f"{listed} can't be carried from call to call: {uncarried}"
+        else:
+            message = (
+                f"the model's results depend on {listed}, which it also updates, and ONNX keeps no state "
+                f"between runs: {advice}"
+            )
+        super().__init__(message + "".join(f"\n  at {line}" for line in lines))
 
 
 class CheckFailedError(ExportError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ import torch
 from atenforge.converters.engine.checks import failed_check
 from atenforge.converters.errors import CheckFailedError, ExportError
 from atenforge.converters.frontends import structures
-from atenforge.converters.output import saving
+from atenforge.converters.output import saving, stored_state
 from atenforge.converters.output.loaded_model import LoadedModel
 
 
@@ -28,6 +29,16 @@ class Program:
         self._complex_outputs, self._keywords = complex_outputs, keywords
         self._fed = fed  # Which of the flattened arguments are graph inputs.
         self._session: LoadedModel | None = None
+        self._state: list[torch.Tensor] | None = None  # What the last call has left.
+
+    @functools.cached_property
+    def initial_state(self) -> dict[str, torch.Tensor]:
+        """What to feed each `state.<name>` input in the first run. Empty unless exported with `state=True`."""
+        return stored_state.load(self.model)
+
+    def reset(self) -> None:
+        """Makes the next call start from `initial_state`."""
+        self._state = None
 
     @property
     def model_proto(self) -> onnx.ModelProto:
@@ -38,20 +49,27 @@ class Program:
         saving.save(self.model, Path(destination), external_data=external_data)
 
     def __call__(self, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, ...]:
-        """Runs the model in ONNX Runtime on arguments like the example's, and returns its flattened results."""
+        """Runs the model in ONNX Runtime on arguments like the example's, and returns its flattened results.
+
+        State is carried from one call to the next, and is not among the results. A call that fails leaves it as it was.
+        """
         self._session = self._session or LoadedModel(self.model)
         try:
-            outputs = zip(self._session.run(self._inputs(args, kwargs)), self._complex_outputs, strict=True)
+            outputs = self._session.run(self._inputs(args, kwargs))
         except Exception as error:
             if message := failed_check(error):
                 raise CheckFailedError(message) from None
             raise
-        return tuple(torch.view_as_complex(x) if was_complex else x for x, was_complex in outputs)
+        count = len(outputs) - len(self.initial_state)
+        self._state = outputs[count:]
+        results = zip(outputs[:count], self._complex_outputs[:count], strict=True)
+        return tuple(torch.view_as_complex(x) if was_complex else x for x, was_complex in results)
 
     def _inputs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         if kwargs.keys() != set(self._keywords):
             raise ExportError(f"the model was exported with the keywords {list(self._keywords)}, not {list(kwargs)}")
         leaves = structures.leaves((args, [kwargs[name] for name in self._keywords]))
+        state = self._state or list(self.initial_state.values())
         if len(leaves) == len(self._fed):
-            return [leaf for leaf, fed in zip(leaves, self._fed, strict=True) if fed]
-        return [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+            return [leaf for leaf, fed in zip(leaves, self._fed, strict=True) if fed] + state
+        return [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)] + state

@@ -15,6 +15,7 @@ from atenforge.converters.engine.size_probes import SizeProbe
 from atenforge.converters.errors import ExportError
 from atenforge.converters.frontends import shape_requests, structures
 from atenforge.converters.frontends.source import Source, resized, tensor_inputs, with_tensors
+from atenforge.converters.output import stored_state
 from atenforge.converters.output.assembly import assemble
 from atenforge.converters.profiles import Profile
 from atenforge.converters.program import Program
@@ -38,6 +39,7 @@ class Conversion:
     probe: SizeProbe
     branches: Sequence[str]  # The lines of the `if`s that have both their sides in the graph.
     lacks_weights: bool
+    phases: int  # How many calls it may take to meet each form of the model's state.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Request:
     dynamic_shapes: Any
     ranges: Mapping[str, Mapping[str, Sequence[int]]]  # A profile's, by input.
     output_axes: Mapping[str, Mapping[int, str] | Sequence[int]]
+    state: bool = False
 
     @staticmethod
     def of(
@@ -61,6 +64,7 @@ class Request:
         opset_version: int | None = None,
         runtime: str = "onnxruntime",
         contrib_ops: bool = False,
+        state: bool = False,
     ) -> Request:
         try:
             target = parse_target(runtime, opset_version, contrib_ops=contrib_ops)
@@ -73,19 +77,24 @@ class Request:
         ranges = profile.ranges(examples) if profile else {}
         naming = dataclasses.replace(naming, axes=shape_requests.dynamic_axes(examples, dynamic_axes, ranges, naming))
         output_axes = {name: axes for name, axes in (dynamic_axes or {}).items() if name in naming.outputs}
-        return Request(source, target, naming, dynamic_shapes, ranges, output_axes)
+        return Request(source, target, naming, dynamic_shapes, ranges, output_axes, state)
 
     def convert(self) -> Conversion:
         source, naming = self.source, self.naming
-        converted = source.convert(self.target, naming, self.dynamic_shapes)
-        g, outputs = converted.g, converted.outputs
-        input_count = len(g.main.inputs) - converted.weight_inputs
+        convert = source.convert_with_state if self.state else source.convert
+        converted = convert(self.target, naming, self.dynamic_shapes)
+        g, outputs, state = converted.g, converted.outputs, converted.state.initial
+        input_count = len(g.main.inputs) - converted.weight_inputs - len(state)
         probe = SizeProbe(g, converted.checks, input_count)
         if len(naming.inputs) > input_count:
             raise ExportError(f"got {len(naming.inputs)} input names, but the model has {input_count} inputs")
+        if state:
+            _require_room_for(state, naming, len(outputs) - len(state))
         shape_requests.require_dynamic(g, naming)
         model = assemble(g, outputs, naming.outputs, converted.output_names)
         shape_requests.name_output_axes(model, self.output_axes)
+        if state:
+            stored_state.store(model, state)
         if self.ranges:
             if len(self.ranges) == input_count:
                 probe.require_range(*map(self._profile_shapes, profiles.POINTS))
@@ -95,13 +104,14 @@ class Request:
         if sum(fed) < input_count:
             fed = [isinstance(leaf, torch.Tensor) or type(leaf) is int for leaf in leaves]
         program = Program(model, [x.is_complex for x in outputs], list(source.kwargs), converted.fed or fed)
-        return Conversion(program, probe, converted.branches, converted.weight_inputs > 0)
+        return Conversion(program, probe, converted.branches, converted.weight_inputs > 0, converted.state.phases)
 
     def examples(self, conversion: Conversion) -> Iterator[Example]:
         """The user's inputs, and those inputs at a profile's three shapes."""
         if conversion.lacks_weights:
             raise ExportError("verifying needs the model's weights, and they hold no data")
-        if conversion.program.model.graph.inputs and not (self.source.args or self.source.kwargs):
+        takes_inputs = len(conversion.program.model.graph.inputs) > len(conversion.program.initial_state)
+        if takes_inputs and not (self.source.args or self.source.kwargs):
             raise ExportError("verifying needs example inputs, and this model came without any")
         yield Example("the example inputs", self.source.args, self.source.kwargs)
         for point in profiles.POINTS if self.ranges else ():
@@ -113,3 +123,10 @@ class Request:
     def at(self, label: str, shapes: Sequence[Sequence[int]]) -> Example:
         tensors = [resized(x, shape) for x, shape in zip(tensor_inputs(self.source), shapes, strict=True)]
         return Example(label, *with_tensors(self.source, tensors))
+
+
+def _require_room_for(state: Mapping[str, Any], naming: Naming, results: int) -> None:
+    if len(naming.outputs) > results:
+        raise ExportError(f"got {len(naming.outputs)} output names, but the model has {results} outputs")
+    if taken := [name for name in (*naming.inputs, *naming.outputs) if name.removeprefix("new_") in state]:
+        raise ExportError(f"{taken[0]} is the name of the model's state: choose another")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -32,14 +32,18 @@ class ReferenceRunError(ExportError):
 
 def verify_program(program: Program, reference: Callable[..., Any], example: Example) -> None:
     """Raises VerificationError unless both give the same results. Of a random model, only the types can be compared."""
-    expected, where = run_reference(reference, example), f"at {example.label}"
+    require_results(program, example, run_reference(reference, example))
+
+
+def require_results(program: Program, example: Example, expected: Sequence[torch.Tensor]) -> None:
+    where = f"at {example.label}"
     try:
         actual = [at_boundary(x) for x in program(*example.args, **example.kwargs)]
     except Exception as error:
         raise VerificationError(f"{where}, ONNX Runtime can't run the exported model: {first_line(error)}") from error
     if len(actual) != len(expected):
         raise VerificationError(f"{where}, the exported model has {len(actual)} outputs, and PyTorch {len(expected)}")
-    for output, got, want in zip(program.model.graph.outputs, actual, expected, strict=True):
+    for output, got, want in zip(program.model.graph.outputs, actual, expected, strict=False):
         if problem := difference(got, want, types_only=is_random(program)):
             raise VerificationError(f"{where}, {output.name} differs from PyTorch's: {problem}")
 
@@ -53,10 +57,14 @@ def run_reference(reference: Callable[..., Any], example: Example) -> list[torch
     args, kwargs = structures.map_tensors(torch.clone, (example.args, example.kwargs))
     with torch.no_grad(), torch.random.fork_rng(devices=[]), _buffers_restored(reference):
         try:
-            leaves = structures.leaves(reference(*args, **kwargs))
+            result = reference(*args, **kwargs)
         except Exception as error:
             raise ReferenceRunError(f"PyTorch can't run the model at {example.label}: {first_line(error)}") from error
-        return [at_boundary(leaf).clone() for leaf in leaves if leaf is not None]
+        return flat_results(result)
+
+
+def flat_results(result: Any) -> list[torch.Tensor]:
+    return [at_boundary(leaf).clone() for leaf in structures.leaves(result) if leaf is not None]
 
 
 def difference(got: torch.Tensor, want: torch.Tensor, *, types_only: bool = False) -> str | None:

@@ -14,12 +14,13 @@ import onnx_ir as ir
 from atenforge.converters.diagnose.blame import Divergence, Fault, Reproduction, first_divergence
 from atenforge.converters.diagnose.comparison import ReferenceRunError, is_random, run_reference, verify_program
 from atenforge.converters.diagnose.sides import SideSearch
+from atenforge.converters.diagnose.stepping import StepError, verify_steps
 from atenforge.converters.engine.size_probes import SizeProbe
 from atenforge.converters.errors import CheckFailedError, ExportError, VerificationError
 from atenforge.converters.frontends.source import tensor_inputs
 from atenforge.converters.output.reproduction import write_reproduction
 from atenforge.converters.program import Program
-from atenforge.converters.request import Example, Request
+from atenforge.converters.request import Conversion, Example, Request
 
 _FAULTS: dict[Fault, str] = {
     "lowering": "atenforge's lowering of this op",
@@ -63,6 +64,14 @@ class VerifyReport:
         return "\n".join(lines + [f"  {label}: {value}" for label, value in details.items() if value])
 
 
+def compare(request: Request, conversion: Conversion, example: Example) -> int:
+    """Raises VerificationError unless the program matches PyTorch. Returns how many calls it has compared."""
+    if conversion.program.initial_state:
+        return verify_steps(conversion.program, request.source, example, conversion.phases)
+    verify_program(conversion.program, request.source.reference(), example)
+    return 1
+
+
 def compare_and_explain(request: Request, reproduction_dir: str | os.PathLike[str] | None) -> VerifyReport:
     conversion = request.convert()
     program, probe = conversion.program, conversion.probe
@@ -71,14 +80,15 @@ def compare_and_explain(request: Request, reproduction_dir: str | os.PathLike[st
     other_sizes = () if request.ranges else _other_sizes(request, probe)
     for example in itertools.chain(given, other_sizes, search.further_examples(probe)):
         try:
-            verify_program(program, request.source.reference(), example)
+            calls = compare(request, conversion, example)
         except ReferenceRunError:
             if any(example is other for other in given):
                 raise
         except VerificationError as error:
             return _explain(request, program, example, matched, error, reproduction_dir)
         else:
-            matched.append(example.label + " (in shape and dtype: the model is random)" * is_random(program))
+            label = example.label + f", over {calls} {'call' if calls == 1 else 'calls'}" * bool(program.initial_state)
+            matched.append(label + " (in shape and dtype: the model is random)" * is_random(program))
             search.note(example)
     return VerifyReport(matched, unreached=search.report())
 
@@ -98,8 +108,12 @@ def _explain(
 ) -> VerifyReport:
     report = VerifyReport(matched, str(error))
     inputs = program._inputs(example.args, example.kwargs)
-    expected = run_reference(request.source.reference(), example)
-    reproduction = Reproduction(program.model, inputs, expected)
+    if isinstance(error, StepError):
+        reproduction = Reproduction(program.model, error.inputs, error.expected)
+        # Only the first call can be followed op by op, and there the state is constants.
+        inputs = inputs[: -len(program.initial_state)]
+    else:
+        reproduction = Reproduction(program.model, inputs, run_reference(request.source.reference(), example))
     if isinstance(error.__cause__, CheckFailedError):
         report = dataclasses.replace(report, fault="capture")
     elif found := _divergence(request, example, inputs):

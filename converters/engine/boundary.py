@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -45,6 +45,14 @@ class Naming:
 
 
 @dataclasses.dataclass(frozen=True)
+class CarriedState:
+    """The graph's last inputs. Its last outputs are their next values."""
+
+    initial: Mapping[str, torch.Tensor] = dataclasses.field(default_factory=dict)
+    phases: int = 1  # How many calls it may take to meet each form that the state has in Python.
+
+
+@dataclasses.dataclass(frozen=True)
 class Converted:
     """What a front end gives."""
 
@@ -55,6 +63,7 @@ class Converted:
     fed: Sequence[bool] = ()  # Which of the flattened arguments are inputs, if that is more than the tensors.
     weight_inputs: int = 0  # How many of the last inputs are weights that hold no data.
     branches: Sequence[str] = ()  # The source lines of the model's own branches that have both sides in the graph.
+    state: CarriedState = CarriedState()
 
 
 def check_tied_dims(fed: Tensor, checks: Checks) -> None:

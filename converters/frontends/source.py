@@ -14,6 +14,8 @@ from atenforge.ops import Builder, Tensor
 from atenforge.ops.core.targets import Target
 from atenforge.ops.core.tensor import Origin
 
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
 
 @dataclasses.dataclass(frozen=True)
 class Step:
@@ -47,6 +49,17 @@ class Source(Protocol):
     def convert(self, target: Target, naming: Naming, dynamic_shapes: Any) -> Converted:
         """Builds the graph. `dynamic_shapes` is the user's; without it, the axes in `naming` are the dynamic ones."""
 
+    def convert_with_state(self, target: Target, naming: Naming, dynamic_shapes: Any) -> Converted:
+        """As `convert`, with what the model carries from call to call as the last inputs and outputs."""
+        return self.convert(target, naming, dynamic_shapes)
+
+    def reference_calls(self, calls: Sequence[Arguments]) -> tuple[list[Any], Exception | None]:
+        """PyTorch's results for one call after another, up to the first that raises, and its error.
+
+        Only a source whose conversion has state is asked.
+        """
+        raise NotImplementedError
+
     def steps(self, new_builder: Callable[[], Builder], args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Step]:
         """Converts it again as the last time, beside PyTorch's run on these inputs. Empty if it can't be followed."""
         return []
@@ -69,6 +82,18 @@ def resized(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
     for axis, size in enumerate(shape):
         tensor = tensor.index_select(axis, torch.arange(size, device=tensor.device) % tensor.shape[axis])
     return tensor.detach()
+
+
+def varied(arguments: Arguments, step: int) -> Arguments:
+    """Other values for each step but the first. Floats only shrink and integers stay, so that they remain valid."""
+    factor = 1 - step * 3 % 7 / 8
+
+    def scaled(x: torch.Tensor) -> torch.Tensor:
+        is_scaled = x.is_floating_point() or x.is_complex()
+        return (x.detach() * factor).requires_grad_(x.requires_grad) if is_scaled else x
+
+    args, kwargs = structures.map_tensors(scaled, arguments) if step else arguments
+    return args, kwargs
 
 
 def with_tensors(source: Source, tensors: Sequence[torch.Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:

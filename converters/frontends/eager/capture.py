@@ -42,6 +42,8 @@ class Job:
     call_script: scripts.ScriptCaller | None
     # Changes the model before a run, to see what depends on the change.
     prepare: Callable[[Trace], None] | None = None
+    # Looks at the model after a run, while the trace is paused.
+    conclude: Callable[[Trace], None] | None = None
     keeps_steps: bool = False
 
 
@@ -88,6 +90,9 @@ def _run(job: Job, trace: Trace) -> list[Leaf] | BaseException:
                 except Exception as error:
                     trace.sites.retry_if_rewriting_helps(error)
                     raise
+            if job.conclude:
+                with trace.lowering("the model's state"):
+                    job.conclude(trace)
             return [leaf._replace(value=trace.inward(leaf.value)) for leaf in leaves]
         except (Restart, Abandoned, Raised, Exception) as ending:
             return ending

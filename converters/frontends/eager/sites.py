@@ -36,6 +36,7 @@ class Sites:
         self.found: list[list[FrameType]] = []  # The stacks at the sites whose functions are to be rewritten.
         self.automatic_axes: set[str] = set()
         self.warnings: dict[str, None] = {}
+        self.pinned: list[tuple[Sym | Number, str]] = []  # What a check keeps at the example's value, with its line.
         self._optional: list[Callable[[], bool]] = []  # For each side of a branch being traced: may the file lack it?
 
     def force(self, scalar: TracedScalar, *, goes_on: bool = True) -> Any:
@@ -87,7 +88,8 @@ class Sites:
         self.ask_for_fork(condition, self._trace.stack.site())
         source, value = self._trace.stack.origin("").source, bool(condition.example)
         with self._trace.paused():
-            self.keep_to(condition.value, value, self.other_path(source, "the other gives a tensor of another rank"))  # type: ignore[arg-type]
+            message = self.other_path(condition.value, source, "the other gives a tensor of another rank")
+            self.keep_to(condition.value, value, message)  # type: ignore[arg-type]
         return value
 
     @contextlib.contextmanager
@@ -111,10 +113,11 @@ class Sites:
                 if example is None:
                     raise Abandoned
                 return example
+            self.pinned.append((value, origin.source))
             if isinstance(value, Sym) and trace.is_on_example_path and not trace.memory.is_branching:
                 self._fix_whole_axis(value, origin)
             if isinstance(value, Number) and scalar.kind is bool:
-                self.keep_to(value, example, self.other_path(origin.source, reason))
+                self.keep_to(value, example, self.other_path(value, origin.source, reason))
             else:
                 place = f"{' and '.join(sources_of(value))} at {origin.source}"
                 self.warn(message := f"The file holds only for sizes that give {example} from {place}", reason)
@@ -130,8 +133,9 @@ class Sites:
         with self._trace.paused():
             return condition.example is not None and is_about_sizes(self._trace.g.tensor(condition.value))
 
-    def other_path(self, source: str, reason: str) -> str:
+    def other_path(self, condition: Sym | Number, source: str, reason: str) -> str:
         """The message for a run that takes the side of a branch which the file lacks."""
+        self.pinned.append((condition, source))
         self.warn(f"The file holds only for sizes that take the example's path at {source}", reason)
         return f"These sizes take another path at {source.partition(': ')[0]} than the exported ones"
 

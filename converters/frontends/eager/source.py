@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -19,9 +19,10 @@ from atenforge.converters.frontends.eager.rewriting.swapping import Rewriter
 from atenforge.converters.frontends.eager.runtime import api, branches
 from atenforge.converters.frontends.eager.scripts import ScriptCaller
 from atenforge.converters.frontends.eager.state import eagerly
+from atenforge.converters.frontends.eager.state.carrying import carry_state
 from atenforge.converters.frontends.eager.state.snapshot import Snapshot
 from atenforge.converters.frontends.eager.state.verdict import refuse_state
-from atenforge.converters.frontends.source import Source, Step
+from atenforge.converters.frontends.source import Arguments, Source, Step
 from atenforge.ops import Builder
 from atenforge.ops.core.targets import Target
 
@@ -57,15 +58,40 @@ class EagerSource(Source):
 
         return in_eager
 
+    def reference_calls(self, calls: Sequence[Arguments]) -> tuple[list[Any], Exception | None]:
+        results, snapshot = [], Snapshot(self.model, calls)
+        with eagerly.preserved(snapshot, self._at_risk):
+            try:
+                results.extend(eagerly.call(self.model, snapshot, args, kwargs) for args, kwargs in calls)
+            except Exception as error:
+                return results, error
+        return results, None
+
     def convert(self, target: Target, naming: Naming, dynamic_shapes: Any) -> Converted:
-        if hasattr(dynamic_shapes, "dynamic_shapes"):  # A ShapesCollection, or AdditionalInputs.
-            dynamic_shapes = dynamic_shapes.dynamic_shapes(self.model, self.args, self.kwargs)
-        described = inputs.describe_inputs(self._signature, self._leaves, naming, dynamic_shapes)
-        job = self._job = Job(self.model, self.args, self.kwargs, described, lambda: Builder(target), self._call_script)
-        self._plan = Plan(Rewriter(api))
+        job = self._start(target, naming, dynamic_shapes)
         run = capture(job, self._plan, Snapshot(self.model, (self.args, self.kwargs)))
         self._at_risk = run.trace.stored.at_risk()
         refuse_state(job, run)
+        self._finish([run])
+        return run.converted
+
+    def convert_with_state(self, target: Target, naming: Naming, dynamic_shapes: Any) -> Converted:
+        job = self._start(target, naming, dynamic_shapes)
+        carried = carry_state(job, self._plan, Snapshot(self.model, (self.args, self.kwargs)))
+        self._at_risk = carried.at_risk
+        self._finish(carried.runs)
+        return carried.converted
+
+    def _start(self, target: Target, naming: Naming, dynamic_shapes: Any) -> Job:
+        if hasattr(dynamic_shapes, "dynamic_shapes"):  # A ShapesCollection, or AdditionalInputs.
+            dynamic_shapes = dynamic_shapes.dynamic_shapes(self.model, self.args, self.kwargs)
+        described = inputs.describe_inputs(self._signature, self._leaves, naming, dynamic_shapes)
+        self._job = Job(self.model, self.args, self.kwargs, described, lambda: Builder(target), self._call_script)
+        self._plan = Plan(Rewriter(api))
+        return self._job
+
+    def _finish(self, runs: Sequence[Run]) -> None:
+        run = runs[0]
         if (
             run.trace.lost_values
             and not run.trace.uses_higher_order_ops
@@ -73,9 +99,8 @@ class EagerSource(Source):
             and not run.converted.weight_inputs
         ):
             self._require_fit(run)
-        for message in _warnings(run):
-            warnings.warn(message, stacklevel=4)
-        return run.converted
+        for message in dict.fromkeys(message for run in runs for message in _warnings(run)):
+            warnings.warn(message, stacklevel=5)
 
     def steps(self, new_builder: Callable[[], Builder], args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Step]:
         assert self._job

@@ -108,7 +108,7 @@ def _lookup_with_max_norm(lookup: Callable[..., torch.Tensor]) -> Callable[..., 
         if options.get("max_norm") is None:
             return NotImplemented
         rescaled = torch.renorm(weight, options.get("norm_type", 2.0), 0, options["max_norm"])
-        if type(weight) is Traced:
+        if type(weight) is Traced or id(weight) in trace.stored.unknown:
             rows = torch.zeros_like(weight[:, :1], dtype=torch.bool).index_fill(0, input.flatten().long(), True)
             weight.copy_(torch.where(rows, rescaled, weight))
         else:

@@ -216,7 +216,7 @@ class _Branch:
         """It raises, and the model may catch that further out, where no join could follow."""
         sites, value = self.trace.sites, self.condition.example
         with self.trace.lowering("if"):
-            sites.keep_to(self.condition.value, value, sites.other_path(frames.source_line(*self.site), "it raises"))  # type: ignore[arg-type]
+            sites.keep_to(self.condition.value, value, self._other_path("it raises"))  # type: ignore[arg-type]
         return self.sides[value]()
 
     def _path(self, value: bool) -> Path:
@@ -266,7 +266,7 @@ class _Branch:
         return self.condition.example is (not value) and self.trace.sites.may_keep_one_side(self.condition)
 
     def _other_path(self, reason: str) -> str:
-        return self.trace.sites.other_path(frames.source_line(*self.site), reason)
+        return self.trace.sites.other_path(self.condition.value, frames.source_line(*self.site), reason)
 
     def _fall_back(self, error: UnsupportedError) -> tuple[bool, str]:
         trace = self.trace

@@ -72,6 +72,11 @@ def is_inert(value: Any) -> bool:
     return type(value) in _PLAIN or issubclass(type(value), _INERT)
 
 
+def is_opaque(container: Any) -> bool:
+    """Whether its holder can only save it whole."""
+    return isinstance(container, tuple(_OPAQUE))
+
+
 def _is_same(a: Any, b: Any) -> bool:
     return a is b or (type(a) is type(b) and type(a) in _PLAIN and a == b)
 
@@ -87,6 +92,10 @@ def _set_attributes(owner: Any, now: Contents, held: Contents, setter: Any) -> N
     for name, value in held.items():
         if now.get(name, ABSENT) is not value:
             setter.__setattr__(owner, name, value)
+
+
+def _set_gradient(tensor: torch.Tensor, held: Contents) -> None:
+    tensor.grad, tensor.requires_grad = held["grad"], held["requires_grad"]
 
 
 def _class_data(owner: type) -> Contents:
@@ -136,6 +145,7 @@ _DEQUE = Kind(lambda items: dict(enumerate(items)), _refill, "{path}")
 _SET = Kind(lambda items: {id(x): x for x in items}, _refill, "{path}")
 _CELL = Kind(lambda cell: {"": contents(cell)}, lambda cell, held: fill(cell, held[""]), "{path}")
 _SLOTS = Kind(_slots, lambda owner, held: _set_attributes(owner, _slots(owner), held, object), "{path}.{key}")
+GRADIENT = Kind(lambda x: {"grad": x.grad, "requires_grad": x.requires_grad}, _set_gradient, "{path}.{key}")
 _OPAQUE: dict[Any, _Opaque] = {
     np.ndarray: _Opaque(np.copy, np.copyto, np.ndarray.tobytes),
     random.Random: _Opaque(lambda x: x.getstate(), lambda x, state: x.setstate(state), hash),

@@ -29,6 +29,7 @@ from atenforge.converters.frontends.eager.state.holders import Holder, holder_of
 
 # How many calls deep the walk follows functions by their global names.
 _DEEPEST_CALL = 3
+_TORCHS_STATEFUL = (torch.nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Snapshot:
         self._namespaces: dict[int, tuple[dict[str, Any], set[str]]] = {}
         self._pending: collections.deque[tuple[Any, str, int]] = collections.deque()
         self._classes: set[type] = set()
+        self._shared: set[int] = set()  # What the walk has reached in more than one way.
+        self._watches_gradients = False
         self._walk(model, "")
         self._walk(random.random.__self__, "Python's random generator")  # type: ignore[attr-defined]
         self._walk(np.random.random.__self__, "NumPy's random generator")  # type: ignore[attr-defined]
@@ -70,6 +73,27 @@ class Snapshot:
     def has(self, value: Any) -> bool:
         """Whether it is one of the model's own objects."""
         return id(value) in self._own
+
+    def is_shared(self, value: Any) -> bool:
+        return id(value) in self._shared
+
+    def only_owner(self, value: Any) -> tuple[Holder, Any] | None:
+        """The holder and the key under which the model has it, if it has it in no other way."""
+        holders = () if self.is_shared(value) else self._holders
+        return next(((holder, key) for holder in holders for key, x in holder.before.items() if x is value), None)
+
+    def key_name(self, key: Any) -> str:
+        """An optimizer's keys are parameters."""
+        return self.paths.get(id(key), "tensor") if isinstance(key, torch.Tensor) else str(key)
+
+    def watch_gradients(self) -> None:
+        """From now on `grad` and `requires_grad` of the model's tensors count too. Few models touch them."""
+        if not self._watches_gradients:
+            self._watches_gradients = True
+            tensors = (x for key, x in self._seen.items() if key in self._own and issubclass(type(x), torch.Tensor))
+            added = [Holder(x, holders.GRADIENT, self.paths[id(x)]) for x in tensors if x.is_leaf]
+            self._holders[:0] = added
+            self._model_holders += len(added)
 
     def has_generator(self, generator: torch.Generator) -> bool:
         # The one that an op is given may be another Python object for the same generator.
@@ -106,9 +130,15 @@ class Snapshot:
             if id(value) not in self._seen:
                 self._seen[id(value)] = value
                 self._visit(value, path, depth)
+            else:
+                self._shared.add(id(value))
 
     def _add(self, members: Iterable[tuple[Any, Any]], path: str, depth: int) -> None:
-        self._pending += [(x, f"{path}.{key}".strip("."), depth) for key, x in members if not is_inert(x)]
+        self._pending += [
+            (x, f"{path}.{key if type(key) is str else self.key_name(key)}".strip("."), depth)
+            for key, x in members
+            if not is_inert(x)
+        ]
 
     def _hold(self, holder: Holder, depth: int) -> None:
         self._holders.append(holder)
@@ -194,6 +224,13 @@ class Snapshot:
         used |= names
 
 
+def is_plain_object(value: Any) -> bool:
+    """Whether its attributes are all that it holds."""
+    kind: type = type(value)
+    has_attributes = _has_attributes_of_interest(kind) and (hasattr(value, "__dict__") or hasattr(kind, "__slots__"))
+    return has_attributes and not (issubclass(kind, _TORCHS_STATEFUL) or holders.is_opaque(value))
+
+
 def _names(code: types.CodeType) -> set[str]:
     return {name for inner in nested_code(code) for name in inner.co_names}
 
@@ -228,7 +265,7 @@ def _package_folders(search_path: tuple[str, ...]) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=1024)
 def _has_attributes_of_interest(kind: type) -> bool:
     filename = _file_of(kind)
-    is_torchs_helper = filename.startswith(TORCH_FOLDER) and not issubclass(kind, torch.nn.Module)
+    is_torchs_helper = filename.startswith(TORCH_FOLDER) and not issubclass(kind, _TORCHS_STATEFUL)
     return (
         kind is types.SimpleNamespace
         or kind.__module__ == "argparse"

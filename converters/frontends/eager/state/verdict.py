@@ -12,13 +12,14 @@ import contextlib
 import dataclasses
 import random
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import Any
 
 import numpy as np
 import torch
 
+from atenforge.converters.engine.control import runs
 from atenforge.converters.engine.stand_ins import carried_state, stand_in
 from atenforge.converters.engine.variables import Variable
 from atenforge.converters.errors import ExportError, StatefulModelError
@@ -27,13 +28,14 @@ from atenforge.converters.frontends.eager import frames
 from atenforge.converters.frontends.eager.capture import Job, Run, capture
 from atenforge.converters.frontends.eager.dependence import depends_on_data
 from atenforge.converters.frontends.eager.state import eagerly
-from atenforge.converters.frontends.eager.state.holders import ABSENT
+from atenforge.converters.frontends.eager.state.holders import ABSENT, is_opaque
 from atenforge.converters.frontends.eager.state.snapshot import Change
 from atenforge.converters.frontends.eager.stored import Entry
-from atenforge.converters.frontends.eager.trace import Trace
+from atenforge.converters.frontends.eager.trace import Trace, current
+from atenforge.converters.frontends.eager.values.lists import TracedList
 from atenforge.converters.frontends.eager.values.scalars import TracedScalar
 from atenforge.converters.frontends.eager.values.tensors import Traced, actual_of
-from atenforge.converters.frontends.source import resized
+from atenforge.converters.frontends.source import resized, varied
 from atenforge.ops import Sym, Tensor
 from atenforge.ops.core.liveness import live_nodes, live_values
 from atenforge.ops.core.numbers import scalar_dtype
@@ -48,14 +50,15 @@ Suspect = Change | Entry
 
 
 def refuse_state(job: Job, run: Run) -> None:
-    verdict = _Verdict(job, run)
+    verdict = Verdict(job, run)
     culprits = verdict.rescaled_and_read() or (verdict.culprits() if run.changes or verdict.written else [])
     if culprits:
         names = [*dict.fromkeys(x.name or "a constant tensor" for x in culprits)]
-        raise StatefulModelError(names, verdict.lines(culprits), only_in_training=verdict.ends_with_training(culprits))
+        in_training = verdict.ends_with_training(culprits)
+        raise StatefulModelError(names, verdict.lines(culprits), only_in_training=in_training, is_module=True)
 
 
-class _Verdict:
+class Verdict:
     def __init__(self, job: Job, run: Run) -> None:
         self.job, self.run, self.snapshot = job, run, run.trace.snapshot
         self.written = run.trace.stored.written()
@@ -71,10 +74,47 @@ class _Verdict:
 
     def culprits(self) -> list[Suspect]:
         everything: list[Suspect] = [*self.run.changes, *self.written]
-        drifting, is_repeatable = self._repeat_in_eager(everything)
-        suspects = [x for x in everything if any(x is other for other in drifting) or self._holds_data(x)]
+        suspects, is_repeatable = self._suspects(everything)
         carried = self._probe(suspects) if suspects else []
         return carried or ([] if is_repeatable else suspects or everything)
+
+    def caches(self) -> list[Change]:
+        """In a model whose results depend on no state, the changes that only keep what follows from constants."""
+        values = (leaf for change in self.run.changes for leaf in _leaves(change.value))
+        if not any(type(x) is Traced and not depends_on_data(x.variable.read()) for x in values):
+            return []
+        suspects, is_repeatable = self._suspects([*self.run.changes, *self.written])
+        if not is_repeatable or (suspects and self._probe(suspects)):
+            return []
+        return [x for x in self.run.changes if not any(x is other for other in suspects)]
+
+    def refuse_opaque_state(self, changes: Sequence[Change], calls: int) -> None:
+        """A random generator, an array or an iterator can't be carried, so the results must not depend on it."""
+        opaque = [change for change in changes if is_opaque(change.holder.container)]
+        culprits = [change for change in opaque if isinstance(change.holder.container, Iterator)]
+        if opaque and not culprits:
+            calls += _CALLS_OF_A_RANDOM_MODEL
+            culprits = [] if _agree(self._sequence(calls, []), self._sequence(calls, opaque), _NOISE) else opaque
+        if culprits:
+            reason = "no tensor can stand for an iterator, a NumPy array, or Python's or NumPy's random generator"
+            raise StatefulModelError([x.name for x in culprits], self.lines(culprits, calls), uncarried=reason)
+
+    def _sequence(self, calls: int, undone: Sequence[Change]) -> list[Any]:
+        """The results of some calls, up to one that raises."""
+        results = []
+        with eagerly.preserved(self.snapshot, self.at_risk), contextlib.suppress(Exception):
+            for step in range(calls):
+                results.append(
+                    eagerly.call(self.job.model, self.snapshot, *varied((self.job.args, self.job.kwargs), step))
+                )
+                for change in undone:
+                    change.holder.write(change.holder.before)
+        return results
+
+    def _suspects(self, everything: list[Suspect]) -> tuple[list[Suspect], bool]:
+        """Those that are no caches, and whether the results stay the same from call to call."""
+        drifting, is_repeatable = self._repeat_in_eager(everything)
+        return [x for x in everything if any(x is other for other in drifting) or self._holds_data(x)], is_repeatable
 
     def _call(self) -> Any:
         return eagerly.call(self.job.model, self.snapshot, self.job.args, self.job.kwargs)
@@ -121,6 +161,8 @@ class _Verdict:
     def _graph_value(self, leaf: Any) -> Tensor | None:
         if isinstance(leaf, Traced):
             return leaf.variable.read()
+        if isinstance(leaf, runs.Run):
+            return leaf.packed().flat
         return self.run.converted.g.tensor(leaf.value) if isinstance(leaf, TracedScalar) else None
 
     def _probe(self, suspects: list[Suspect]) -> list[Suspect]:
@@ -150,7 +192,7 @@ class _Verdict:
             suspects[int(position)] for position in dict.fromkeys(carried_state(probed.g, probed.outputs, stand_ins))
         ]
 
-    def lines(self, culprits: Sequence[Suspect]) -> list[str]:
+    def lines(self, culprits: Sequence[Suspect], calls: int = 1) -> list[str]:
         """Where each is first changed. For an attribute, that takes a call that is watched line by line."""
         lines = [x.written_at.source for x in culprits if isinstance(x, Entry) and x.written_at]
         pending = [dataclasses.replace(x, holder=x.holder.renewed()) for x in culprits if isinstance(x, Change)]
@@ -170,7 +212,9 @@ class _Verdict:
         with eagerly.preserved(self.snapshot, self.at_risk), contextlib.suppress(Exception):
             sys.settrace(watch if pending else debugger)
             try:
-                self._call()
+                for _ in range(calls):
+                    if pending:
+                        self._call()
             finally:
                 sys.settrace(debugger)
         return [*dict.fromkeys(filter(None, lines))]
@@ -194,8 +238,11 @@ def _leaves(value: Any) -> list[Any]:
 
 
 def _map_leaves(function: Any, value: Any) -> Any:
+    if isinstance(value, runs.Run):
+        return function(value)
     if isinstance(value, list) and any(not isinstance(x, torch.Tensor | int | float) for x in list.copy(value)):
-        return [_map_leaves(function, item) for item in list.copy(value)]  # It may hold a Run.
+        items = [_map_leaves(function, item) for item in list.copy(value)]
+        return TracedList.of(trace, items) if runs.has_run(items) and (trace := current()) else items
     return structures.map_leaves(lambda leaf: function(leaf.value), value)
 
 
@@ -222,6 +269,7 @@ def _leaves_agree(a: Any, b: Any, tolerance: float) -> bool:
 
 def _next_call_sees(trace: Trace, leaf: Any, position: str | None, stand_ins: dict[Tensor, str]) -> Any:
     """What one leaf of a changed value is in the probe: a stand-in if it is a suspect's, and else the example's."""
+    made: Any
     if isinstance(leaf, Traced):
         actual = actual_of(leaf.variable)
         if position is None and actual is not None:
@@ -231,6 +279,10 @@ def _next_call_sees(trace: Trace, leaf: Any, position: str | None, stand_ins: di
         made = Traced.of(trace, Variable(value), leaf.device)
         made.variable.cell.born = -1
         trace.attach(made.variable, None if actual is None else actual.clone())
+    elif isinstance(leaf, runs.Run):
+        whole = leaf.packed()
+        value = stand_in(trace.g, whole.flat.dtype, [None] * (len(whole.shape) + 1))
+        made = runs.Packed.of_rows(value, of_scalars=whole.of_scalars)
     elif isinstance(leaf, int | float):
         example = leaf.example if isinstance(leaf, TracedScalar) else leaf
         if position is None and example is not None:

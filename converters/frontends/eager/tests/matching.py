@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -48,3 +49,19 @@ def eager_results(model: Callable[..., Any], args: tuple[Any, ...]) -> tuple[tor
 def op_types(program: Program) -> Iterator[str]:
     """Of every node, in branches and loops too."""
     return (node.op_type for node in program.model.graph.all_nodes())
+
+
+def assert_steps_match(model: torch.nn.Module, inputs: Sequence[tuple[Any, ...]], *, dynamic: bool = True) -> Program:
+    """Exports with its state, and holds the file against a copy of the model, twice over. The first axes may vary."""
+    before = copy.deepcopy(model)
+    names = [f"input_{i}" for i in range(len(inputs[0]))]
+    axes = {name: {0: "rows"} for name in names if dynamic}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "The file")
+        program = export(model, inputs[0], input_names=names, dynamic_axes=axes, state=True)
+    onnx.checker.check_model(program.model_proto, full_check=True)
+    for twin in (before, model):  # The second shows that the export has left the model as it was.
+        for args in inputs:
+            torch.testing.assert_close(program(*args), eager_results(twin, args), rtol=1e-4, atol=1e-4)
+        program.reset()
+    return program

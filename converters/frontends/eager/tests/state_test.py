@@ -140,7 +140,14 @@ def scratch_in_a_branch(self, x):
     return x * self.count
 
 
-@pytest.mark.parametrize("step", [scratch, statistics, cache_of_constants, cache_that_grows, scratch_in_a_branch])
+def scratch_from_a_loop(self, x):
+    self.previous = [row * 2 for row in x]
+    return torch.stack(self.previous)
+
+
+@pytest.mark.parametrize(
+    "step", [scratch, statistics, cache_of_constants, cache_that_grows, scratch_in_a_branch, scratch_from_a_loop]
+)
 def test_what_no_later_call_depends_on_is_not_state(step):
     model = Keeper(step)
     atenforge.export(model, X)
