@@ -11,7 +11,7 @@ from atenforge.ops.runtimes.choice import parse_target
 IMAGES = torch.linspace(-1, 1, 50).reshape(1, 2, 5, 5)
 
 
-@pytest.mark.parametrize(("minor", "newest"), [(20, 21), (21, 22), (22, 22), (23, 23), (24, 23), (25, 23), (26, 23)])
+@pytest.mark.parametrize(("minor", "newest"), [(20, 21), (21, 22), (22, 22), (23, 23), (24, 25), (25, 26), (26, 26)])
 def test_a_runtime_has_kernels_at_each_opset_that_it_loads(minor, newest):
     runtime = f"onnxruntime==1.{minor}"
     assert parse_target(runtime).opsets[-1] == newest
