@@ -150,6 +150,10 @@ class _Assembler:
         for key, value in node.attributes.items():
             self._write_attribute(proto, key, value)
         for position, x in enumerate(node.outputs):
+            if position in node.omitted:
+                self._names[x] = ""
+                proto.output.append("")
+                continue
             self._names[x] = graph_outputs.get(x) or (self._unique(f"{name}_{position}") if position else name)
             proto.output.append(self._names[x])
             if x not in graph_outputs:

@@ -39,6 +39,7 @@ class Node:
     origin: Origin
     outputs: Sequence[Tensor] = ()
     label: str = ""  # Starts its name in the file, which a runtime quotes if the node fails.
+    omitted: Sequence[int] = ()  # The positions of optional outputs that the file does not ask for.
 
     def bodies(self) -> list[Graph]:
         return [attribute for attribute in self.attributes.values() if isinstance(attribute, Graph)]

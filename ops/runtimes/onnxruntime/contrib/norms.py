@@ -24,6 +24,7 @@ def fuse_skip_norms(edits: Edits) -> None:
             whole, unused = Like(total.dtype, total.shape), Like(total.dtype, [*total.shape[:2], 1])
             op = "com.microsoft::SkipSimplifiedLayerNormalization"
             outputs = g.append(op, [*terms, scale], {"epsilon": float(eps)}, [whole, unused, unused, whole])
+            g.graph.nodes[-1].omitted = (1, 2)  # The statistics, which are for training.
         edits.replace(result, outputs[0])
         edits.replace(total, outputs[3])
 
