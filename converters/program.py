@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -44,9 +42,12 @@ class Program:
     def model_proto(self) -> onnx.ModelProto:
         return ir.to_proto(self.model)
 
-    def save(self, destination: str | os.PathLike[str], *, external_data: bool = False) -> None:
+    def optimize(self) -> None:
+        """Does nothing: the graph is simplified as it is built."""
+
+    def save(self, destination: saving.Destination, *, external_data: bool = False) -> None:
         """Writes the model atomically. Weights go to `<destination>.data` if asked, or if they exceed 2 GB."""
-        saving.save(self.model, Path(destination), external_data=external_data)
+        saving.save(self.model, destination, external_data=external_data)
 
     def __call__(self, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, ...]:
         """Runs the model in ONNX Runtime on arguments like the example's, and returns its flattened results.

@@ -92,6 +92,8 @@ class _OnnxRuntime:
         self._runtime = onnxruntime
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # Errors are raised as well as logged.
+        # By default it rounds the inputs of weight-only products to 8 bits.
+        options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
         if not optimized:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         if saving.fits_in_one_file(model):
@@ -108,9 +110,9 @@ class _OnnxRuntime:
         return [_fetch(value) for value in self._session.run_with_ort_values(None, feeds)]
 
     def _feed(self, tensor: torch.Tensor) -> Any:
-        if tensor.dtype == torch.bfloat16:
-            bits = tensor.view(torch.uint16).numpy()
-            return self._runtime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, ir.DataType.BFLOAT16.value)
+        if tensor.dtype == torch.bfloat16 or (tensor.is_floating_point() and tensor.itemsize == 1):
+            bits = tensor.view(torch.uint8 if tensor.itemsize == 1 else torch.uint16).numpy()
+            return self._runtime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, int(ONNX_TYPES[tensor.dtype]))
         return self._runtime.OrtValue.ortvalue_from_numpy(tensor.numpy())
 
 
