@@ -26,6 +26,7 @@ class Edits:
     def __init__(self, g: Builder) -> None:
         self.g = g
         self._homes: dict[Node, Graph] = {}
+        self._positions: dict[Node, int] = {}
         self._by_op: dict[str, list[Node]] = collections.defaultdict(list)
         self._readers: dict[Tensor, list[Node]] = collections.defaultdict(list)
         self._outputs: set[Tensor] = set()
@@ -35,6 +36,10 @@ class Edits:
     def nodes(self, op: str) -> Sequence[Node]:
         """Those that the outputs need, in order, in branches and loops too."""
         return self._by_op.get(op, ())
+
+    def position(self, x: Tensor) -> int:
+        """Greater for a value that is computed later."""
+        return -1 if x.node is None else self._positions[x.node]
 
     def readers(self, x: Tensor) -> Sequence[Node]:
         return self._readers.get(x, ())
@@ -81,7 +86,7 @@ class Edits:
         for node in graph.nodes:
             if live.isdisjoint(node.outputs):
                 continue
-            self._homes[node] = graph
+            self._homes[node], self._positions[node] = graph, len(self._positions)
             self._by_op[node.op].append(node)
             for x in node.inputs:
                 if x is not None:

@@ -15,6 +15,9 @@ from atenforge.ops.nn.activation.kernels import for_fusion
 from atenforge.ops.nn.dropout.masks import dropout
 from atenforge.ops.runtimes.onnxruntime.target import is_onnxruntime
 from atenforge.ops.runtimes.recognition.heads import unrepeated
+from atenforge.ops.runtimes.recognition.reading import RESHAPING, made_by
+
+_MOVING = ("Expand", "Gather", "Slice", "Transpose", *RESHAPING)
 
 
 class Mask(NamedTuple):
@@ -44,12 +47,20 @@ def prepare_mask(g: Builder, query: Tensor, key: Tensor, mask: Tensor | None, is
     if is_causal:
         earlier = causal_mask(g, query.shape[-2], key.shape[-2])
         bias = g.where(earlier, zero if bias is None else bias, -math.inf)
-    if mask is None or bias is None:
+    if mask is None or bias is None or (mask.dtype == query.dtype and _is_above_minus_infinity(mask)):
         return Mask(bias)
     live = g.any(mask if mask.dtype == torch.bool and not is_causal else bias != -math.inf, -1, keepdim=True)
     if live.constant is not None and live.constant.all():
         return Mask(bias)
     return Mask(g.where(live, bias, 0), live.to(query.dtype))
+
+
+def _is_above_minus_infinity(x: Tensor, depth: int = 12) -> bool:
+    """Whether its elements all come from constants that have no -inf, such as a learned bias and the lowest float."""
+    if x.constant is not None:
+        return not bool(x.constant.isneginf().any())
+    sources = made_by(x, *_MOVING)[:1] or made_by(x, "Where")[1:]
+    return depth > 0 and bool(sources) and all(_is_above_minus_infinity(source, depth - 1) for source in sources)
 
 
 @functools.cache

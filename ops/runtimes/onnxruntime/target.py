@@ -18,15 +18,37 @@ from atenforge.ops.runtimes.onnxruntime.contrib.norms import fuse_skip_norms
 from atenforge.ops.runtimes.onnxruntime.contrib.rotary import fuse_rotations
 from atenforge.ops.runtimes.onnxruntime.tables import CPU_TUNING, REPAIRS
 from atenforge.ops.runtimes.onnxruntime.tuning.checks import check_before_widening, group_tied_sizes
+from atenforge.ops.runtimes.onnxruntime.tuning.fewer_rows import pad_rows_last, pick_rows_first
+from atenforge.ops.runtimes.onnxruntime.tuning.late_factors import scale_joined_heads
 from atenforge.ops.runtimes.onnxruntime.tuning.residual_sums import keep_sums_out_of_norms
 from atenforge.ops.runtimes.onnxruntime.tuning.rotary import write_rotations_as_one_node
 
 NAME = "onnxruntime"
 # Those in tuning/, and the last in ops/nn/conv/convolution.py.
-TUNING = frozenset({"cheap-checks", "ranked-numbers", "residual-sums", "rotary", "shared-heads", "conv1d-as-image"})
+TUNING = frozenset(
+    {
+        "cheap-checks",
+        "fewer-rows",
+        "late-factors",
+        "short-rows",
+        "ranked-numbers",
+        "residual-sums",
+        "rotary",
+        "shared-heads",
+        "conv1d-as-image",
+    }
+)
 # In each, a later pass builds on what an earlier one has replaced.
 _CONTRIB_PASSES = (fuse_rotations, fuse_attention, fuse_skip_norms)
-_TUNING_PASSES = (keep_sums_out_of_norms, write_rotations_as_one_node, group_tied_sizes, check_before_widening)
+_TUNING_PASSES = (
+    write_rotations_as_one_node,
+    scale_joined_heads,
+    pick_rows_first,
+    pad_rows_last,
+    keep_sums_out_of_norms,
+    group_tied_sizes,
+    check_before_widening,
+)
 
 _LOADED_SINCE = {22: (1, 21), 23: (1, 23), 24: (1, 24), 25: (1, 24), 26: (1, 25), 27: (1, 32), 28: (1, 32)}
 _KERNELS = Path(__file__).with_name("kernels")
