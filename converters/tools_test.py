@@ -50,7 +50,7 @@ class Shrinking(nn.Module):
 def test_check_lists_ops_and_dtypes_with_their_places():
     class Model(nn.Sequential):
         def forward(self, x):
-            return super().forward(x).to(torch.float8_e4m3fn)
+            return super().forward(x).to(torch.float8_e8m0fnu)
 
     model = Model(Shrinking(), Shrinking())
     report = atenforge.check(model, X)
@@ -60,7 +60,7 @@ def test_check_lists_ops_and_dtypes_with_their_places():
     rows = json.loads(report.to_json())["problems"]
     assert [row["module"] for row in rows[:2]] == ["0", "1"]
     assert rows[0]["source"].endswith("return shrink(x)")
-    assert "float8_e4m3fn" in rows[2]["reason"]
+    assert "float8_e8m0fnu" in rows[2]["reason"]
     assert atenforge.check(Block(), X, opset_version=18, runtime="onnx").ok
 
 

@@ -1,4 +1,4 @@
-"""`atenforge.ops.expands`."""
+"""How a family registers other ways to compute an ONNX op."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 import torch
 
 from atenforge.ops.core.rewrites import EXPANSIONS, Function
-from atenforge.ops.runtimes.onnxruntime.tables import REPAIRS
+from atenforge.ops.runtimes.onnxruntime.tables import CPU_TUNING, REPAIRS
 
 
 def expands(
@@ -20,3 +20,8 @@ def expands(
     The function may return None to decline. If it emits the same op again, that is not expanded by it twice.
     """
     return (REPAIRS if repair else EXPANSIONS).add(op, dtypes, fixed_in=fixed_in)
+
+
+def tunes(op: str, dtypes: Collection[torch.dtype]) -> Callable[[Function], Function]:
+    """As `expands`, for the form that suits ONNX Runtime's CPU provider."""
+    return CPU_TUNING.add(op, dtypes)

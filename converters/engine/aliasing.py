@@ -23,6 +23,7 @@ _MAY_ALIAS = op_set(
 )
 _RESIZING = op_set("resize resize_as")
 _UNDECLARED_VIEWS = op_set("_unsafe_view unsafe_chunk unsafe_split unsafe_split_with_sizes") | _RESIZING
+_HOLDING_VALUES = op_set("_sparse_compressed_tensor_unsafe _sparse_coo_tensor_unsafe")
 _ORDER_KEEPING = op_set(
     """_unsafe_view alias alpha_dropout atleast_1d atleast_2d atleast_3d contiguous detach dropout feature_alpha_dropout
     feature_dropout flatten lift_fresh positive ravel reshape reshape_as resolve_conj resolve_neg squeeze to type_as
@@ -47,6 +48,8 @@ def _name(op: OpOverload) -> str:
 @functools.cache
 def aliased_parameter(op: OpOverload) -> str | None:
     """The argument whose memory the results may share."""
+    if _name(op) in _HOLDING_VALUES:
+        return "values"
     for parameter in schemas.parameters(op):
         undeclared = "Tensor" in parameter.type and _name(op) in _MAY_ALIAS | _UNDECLARED_VIEWS
         if undeclared or (parameter.aliased and not parameter.written):

@@ -10,8 +10,10 @@ import dataclasses
 import re
 from typing import Any
 
+from atenforge.converters.errors import ExportError
 from atenforge.ops import Builder, Number, Tensor
 from atenforge.ops.core.builder import CHECK_LABEL
+from atenforge.ops.core.compounds import Compound
 
 _QUOTED = re.compile(rf"Name:'{CHECK_LABEL}(.*?)_\d+' Status Message", re.DOTALL)
 
@@ -43,6 +45,11 @@ class Checks:
 
     def attach(self, outputs: list[Tensor]) -> list[Tensor]:
         """The outputs, of which the first waits for the checks."""
+        for x in outputs:
+            if isinstance(x, Compound):
+                raise ExportError(
+                    f"the model returns a {x.kind} tensor, which ONNX lacks: return its .{x.to_ordinary}()"
+                )
         if not outputs or self.passed[0] is True:
             return outputs
         # ONNX Runtime computes a node's latest input first. With the output's part of the guard built beforehand, the

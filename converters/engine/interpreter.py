@@ -17,6 +17,7 @@ from atenforge.converters.engine.torch_internals import OpOverload, composite, d
 from atenforge.converters.engine.variables import Variable, map_nested, read, wrap
 from atenforge.converters.errors import Problem, first_line
 from atenforge.ops import Builder, Mutating, OpenList, Sym, Tensor, UnsupportedError, same_shape
+from atenforge.ops.core.compounds import compound_lowering
 from atenforge.ops.core.inference import op_set
 from atenforge.ops.core.registry import lowerings
 from atenforge.ops.core.tensor import Origin
@@ -31,6 +32,8 @@ _READING_MEMORY = op_set(
     """aten::as_strided aten::as_strided_ aten::as_strided_copy aten::as_strided_scatter aten::resize aten::resize_as
     aten::sym_stride prims::as_strided prims::as_strided_scatter"""
 )
+# These return the LU factors of a real matrix's transpose if the matrix is contiguous, and otherwise its own.
+_FACTORING_BY_LAYOUT = op_set("aten::_linalg_det aten::_linalg_slogdet")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,6 +83,8 @@ class Interpreter:
         values = {name: read(value) for name, value in bound.items()}
         if schema(op).name in _READING_MEMORY:
             _require_plain_memory(next(iter(bound.values())), bound.get("storage_offset"))
+        if schema(op).name in _FACTORING_BY_LAYOUT and _is_strided_real(bound["A"]):
+            values["A"] = self.g.transpose(values["A"])  # Their lowerings take it for contiguous.
         examples = example if isinstance(example, list | tuple) else None
         lowered = self.lower(op, values, None if examples is None else len(examples))
         for name, value in lowered.writes.items():
@@ -109,6 +114,8 @@ class Interpreter:
 
     def _run_lowering(self, op: OpOverload, values: Mapping[str, Any]) -> Any:
         name = op.name()
+        if function := compound_lowering(name, values.values()):
+            return self.g.call_lowering(function, *schemas.split(op, values, for_lowering=True))
         if lowering := self._lowerings.get(name):
             self.reached.add(name)
             if lowering.function is None:
@@ -182,3 +189,8 @@ def _require_plain_memory(variable: Variable, storage_offset: object) -> None:
     shifted = storage_offset is not None and example_size(example.storage_offset())
     if shifted or not aliasing.hollow(example).is_contiguous():
         raise UnsupportedError("its argument is a view or is not contiguous: pass it a contiguous clone")
+
+
+def _is_strided_real(variable: Variable) -> bool:
+    example = variable.example
+    return example is not None and not example.is_complex() and not aliasing.hollow(example).is_contiguous()

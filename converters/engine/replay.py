@@ -15,6 +15,7 @@ from atenforge.converters.engine.symbols import Symbols
 from atenforge.converters.engine.torch_internals import SYMBOLIC_TYPES, FakeTensor, OpOverload, expression
 from atenforge.converters.engine.variables import Variable, map_nested
 from atenforge.ops import Builder, Sym, UnsupportedError
+from atenforge.ops.core.compounds import stored
 
 
 class Caller(Protocol):
@@ -89,4 +90,4 @@ class Replay:
             if getattr(value, "constant", None) is None:
                 raise UnsupportedError("it makes a tensor whose values were not captured")
             value = value.constant
-        return Variable(self.g.constant(value), value) if isinstance(value, torch.Tensor) else value
+        return Variable(stored(self.g, value), value) if isinstance(value, torch.Tensor) else value

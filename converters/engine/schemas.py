@@ -73,8 +73,10 @@ def split(op: OpOverload, bound: Mapping[str, Any], *, for_lowering: bool = Fals
     for parameter in parameters(op):
         value = bound[parameter.name]
         if for_lowering and parameter.name in _ABOUT_MEMORY:
-            if parameter.name == "layout" and value not in (None, 0, torch.strided):
-                raise UnsupportedError(f"ONNX has no tensors of layout {value}")
+            if parameter.name == "layout" and "sparse" in op.name():
+                kwargs["layout"] = value
+            elif parameter.name == "layout" and value not in (None, 0, torch.strided):
+                raise UnsupportedError(f"it is not supported for the layout {value}")
         elif parameter.keyword_only:
             kwargs[parameter.name] = value
         else:

@@ -14,7 +14,7 @@ from torch._ops import HigherOrderOperator, OpOverload
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv
 from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass
 
 __all__ = [
     "FakeTensor",
@@ -43,6 +43,9 @@ SCALAR_TYPES = {
     9: torch.complex64,
     10: torch.complex128,
     11: torch.bool,
+    12: torch.qint8,
+    13: torch.quint8,
+    14: torch.qint32,
     15: torch.bfloat16,
 }
 
@@ -113,6 +116,11 @@ def fresh_size(shape_env: ShapeEnv, low: float) -> torch.SymInt:
     if low >= 0:
         torch._check(size >= int(low))
     return size
+
+
+def is_wrapper(value: Any) -> bool:
+    """Whether it is a tensor of a subclass that holds other tensors, and says which."""
+    return is_traceable_wrapper_subclass(value)
 
 
 def shares_memory(a: torch.Tensor, b: torch.Tensor) -> bool:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import onnx
 import onnx_ir as ir
-from onnx_ir.tensor_adapters import TorchTensor
 
 import atenforge
 from atenforge.converters.errors import ExportError
 from atenforge.converters.output.inlining import inline
+from atenforge.converters.output.raw_data import ir_tensor, raw_bytes
 from atenforge.converters.output.weights import Weight, rearranged_weights
 from atenforge.ops import Builder, Dim, Like, Sym, Tensor
 from atenforge.ops.core.backports import respelled
@@ -37,7 +36,7 @@ def assemble(
     model = ir.serde.deserialize_model(proto)
     for name, weight in weights.items():
         value = model.graph.initializers[name]
-        value.const_value = _lazily(weight, value) if weight.steps else TorchTensor(weight.compute(), name)
+        value.const_value = _lazily(weight, value) if weight.steps else ir_tensor(weight.compute(), name)
     if g.functions:
         inline(model, g.functions)
     return model
@@ -45,15 +44,14 @@ def assemble(
 
 def _lazily(weight: Weight, value: ir.Value) -> ir.LazyTensor:
     assert value.dtype is not None and value.shape is not None
-    return ir.LazyTensor(lambda: TorchTensor(weight.compute()), value.dtype, value.shape, name=value.name)
+    return ir.LazyTensor(lambda: ir_tensor(weight.compute()), value.dtype, value.shape, name=value.name)
 
 
 def serialize(g: Builder, outputs: Sequence[Tensor]) -> bytes:
     """What `assemble` would save, in a fraction of the time, for a model whose weights are small."""
     proto, weights = _Assembler(g, outputs, (), ()).model()
     for initializer in proto.graph.initializer:
-        weight = weights[initializer.name].compute().contiguous()
-        initializer.raw_data = ctypes.string_at(weight.data_ptr(), weight.nbytes)
+        initializer.raw_data = raw_bytes(weights[initializer.name].compute())
     return proto.SerializeToString()
 
 

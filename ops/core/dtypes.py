@@ -9,8 +9,10 @@ HALVES = (torch.float16, torch.bfloat16)
 FLOATS = (*HALVES, torch.float32, torch.float64)
 INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 COMPLEX = (torch.complex32, torch.complex64, torch.complex128)
+FLOAT8S = (torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.float8_e5m2, torch.float8_e5m2fnuz)
+NIBBLES = (torch.int4, torch.uint4)
 
-ONNX_TYPES: dict[torch.dtype, int] = {
+_COMPUTED_TYPES: dict[torch.dtype, int] = {
     torch.bool: TensorProto.BOOL,
     torch.uint8: TensorProto.UINT8,
     torch.uint16: TensorProto.UINT16,
@@ -25,9 +27,18 @@ ONNX_TYPES: dict[torch.dtype, int] = {
     torch.float32: TensorProto.FLOAT,
     torch.float64: TensorProto.DOUBLE,
 }
+# The others only hold values, which a Cast or a DequantizeLinear reads. No table of kernels lists them.
+ONNX_TYPES: dict[torch.dtype, int] = _COMPUTED_TYPES | {
+    torch.float8_e4m3fn: TensorProto.FLOAT8E4M3FN,
+    torch.float8_e4m3fnuz: TensorProto.FLOAT8E4M3FNUZ,
+    torch.float8_e5m2: TensorProto.FLOAT8E5M2,
+    torch.float8_e5m2fnuz: TensorProto.FLOAT8E5M2FNUZ,
+    torch.int4: TensorProto.INT4,
+    torch.uint4: TensorProto.UINT4,
+}
 TORCH_TYPES = {number: dtype for dtype, number in ONNX_TYPES.items()}
 # Keyed as op schemas and kernel tables spell them: "float", "int64".
-BY_ONNX_NAME = {TensorProto.DataType.Name(number).lower(): dtype for dtype, number in ONNX_TYPES.items()}
+BY_ONNX_NAME = {TensorProto.DataType.Name(number).lower(): dtype for dtype, number in _COMPUTED_TYPES.items()}
 
 
 def is_integral(dtype: torch.dtype) -> bool:
@@ -44,6 +55,12 @@ def opmath(dtype: torch.dtype) -> torch.dtype:
 
 def complex_of(dtype: torch.dtype) -> torch.dtype:
     return torch.complex64 if dtype == torch.bfloat16 else dtype.to_complex()
+
+
+def packed_nibbles(values: torch.Tensor) -> torch.Tensor:
+    """The low four bits of each byte, two to a byte along the last axis, with the first in the lower half."""
+    nibbles = torch.nn.functional.pad(values.view(torch.uint8) & 15, [0, values.shape[-1] % 2])
+    return nibbles[..., ::2] | nibbles[..., 1::2] << 4
 
 
 def dtype_name(dtype: torch.dtype) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from atenforge.ops.core.backports import backport
-from atenforge.ops.core.dtypes import dtype_name
+from atenforge.ops.core.dtypes import FLOAT8S, dtype_name
 from atenforge.ops.core.errors import UnsupportedError
 from atenforge.ops.core.inference import op_set
 from atenforge.ops.core.rewrites import EXPANSIONS, Rewrites
@@ -30,6 +30,7 @@ _WIDER: dict[torch.dtype, tuple[torch.dtype, ...]] = {
     torch.float16: (torch.float32, torch.float64),
     torch.bfloat16: (torch.float32, torch.float64),
     torch.float32: (torch.float64,),
+    **dict.fromkeys(FLOAT8S, (torch.float32,)),
 }
 # These only move or pick elements, so any dtype that holds the values will do.
 _SELECTING = op_set(

@@ -30,3 +30,9 @@ def gives_negative_zero_an_angle() -> bool:
 def saturates_clamp_bounds() -> bool:
     """2.16 takes a scalar bound beyond an integer dtype for that dtype's limit. Before, it wraps or is refused."""
     return not torch.zeros((), dtype=torch.uint8, device="cpu").clamp_min(-2)
+
+
+@functools.cache
+def saturates_float8(dtype: torch.dtype) -> bool:
+    """Whether a cast takes too large a value to the largest of the dtype. Newer versions do so for float8_e4m3fn."""
+    return bool(torch.tensor(1e30, device="cpu").to(dtype).float().isfinite())

@@ -11,9 +11,10 @@ from typing import Any
 
 import torch
 
-from atenforge.ops.core.dtypes import is_integral
+from atenforge.ops.core.dtypes import FLOAT8S, is_integral
 from atenforge.ops.core.emitter import Emitter
 from atenforge.ops.core.errors import UnsupportedError
+from atenforge.ops.core.float8 import to_float8
 from atenforge.ops.core.numbers import Number, Scalar, scalar_dtype, sources_of
 from atenforge.ops.core.sizes import Atom, Dim, Sym, bounds
 from atenforge.ops.core.tensor import Like, Tensor
@@ -42,6 +43,8 @@ class Values(Emitter):
         source = x.node.inputs[0] if x.node and x.node.op == "Cast" else None
         if source is not None and source.dtype == dtype and _holds(x.dtype, dtype):
             return source
+        if dtype in FLOAT8S:
+            return to_float8(self._g, x, dtype)
         return self.emit("Cast", [x], {"to": dtype})[0]
 
     def tensor(self, value: Tensor | Scalar | Sequence[Any], dtype: torch.dtype | None = None) -> Tensor:

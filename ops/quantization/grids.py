@@ -1,16 +1,27 @@
 """Rounding to a grid with a given scale and zero point.
 
-These are plain arithmetic, not QuantizeLinear and DequantizeLinear. Those have only the ranges of whole dtypes, and
-divide by the scale where PyTorch multiplies by its reciprocal, which puts some values a whole step away.
+A stored grid of up to 256 levels becomes a QuantizeLinear and a DequantizeLinear, so that a model that was trained
+with it runs on integers. Any other is plain arithmetic.
 """
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import torch
 
 from atenforge.ops import Builder, Tensor, aten, axis, lowers, opmath
+from atenforge.ops.quantization.levels import (
+    BYTES,
+    Grid,
+    converted,
+    dequantize,
+    follows_layer,
+    quantize,
+    reciprocal,
+    whole_range,
+)
 
 
 class Snapped(NamedTuple):
@@ -18,11 +29,23 @@ class Snapped(NamedTuple):
     in_range: Tensor  # Where the value was not clamped, and so has a gradient.
 
 
-def snap(g: Builder, x: Tensor, scale: Tensor, zero_point: Tensor, low: int, high: int) -> Snapped:
-    """`(clamp(round(x / scale) + zero_point, low, high) - zero_point) * scale`. The grid broadcasts against `x`."""
+def snap(g: Builder, x: Tensor, grid: Grid, low: int, high: int) -> Snapped:
+    """`(clamp(round(x / scale) + zero_point, low, high) - zero_point) * scale`."""
+    snapped = _by_arithmetic(g, *grid.aligned(x), low, high)
+    if x.dtype != torch.float32 or not grid.is_stored or grid.zero_point.is_floating:
+        return snapped
+    dtype = next((t for t in BYTES[::-1] if whole_range(t)[0] <= low and high <= whole_range(t)[1]), None)
+    if dtype is None:
+        return snapped
+    if x.constant is None and not follows_layer(x):  # ONNX leaves the level of NaN open.
+        x = g.where(g.isnan(x), -math.inf, x)
+    grid = Grid(converted(grid.scale, torch.float32), grid.zero_point, grid.axis)
+    return snapped._replace(value=dequantize(g, quantize(g, x, grid, dtype, (low, high)), grid, (low, high)))
+
+
+def _by_arithmetic(g: Builder, x: Tensor, scale: Tensor, zero_point: Tensor, low: int, high: int) -> Snapped:
     scale, dtype = scale.to(torch.float32), opmath(x.dtype)
-    # Through float64, or the runtime's optimizer would turn the product with it back into a division.
-    inverse = (1 / scale.to(torch.float64)).to(torch.float32)
+    inverse = reciprocal(scale)
     offset = zero_point.to(dtype)
     if zero_point.is_floating:
         # This one goes in before the rounding, by a fused multiply-add whose result is a float32.
@@ -46,7 +69,7 @@ def per_tensor_with_mask(
     g: Builder, x: Tensor, scale: Tensor | float, zero_point: Tensor | int, low: int, high: int
 ) -> Snapped:
     scale, zero_point = g.tensor(scale, torch.float32), g.tensor(zero_point, torch.int64)
-    return snap(g, x, g.reshape(scale, []), g.reshape(zero_point, []), low, high)
+    return snap(g, x, Grid.of(g, scale, zero_point), low, high)
 
 
 @lowers(aten.fake_quantize_per_tensor_affine.default, aten.fake_quantize_per_tensor_affine.tensor_qparams)
@@ -65,8 +88,7 @@ def per_tensor_if_enabled(
 def per_channel_with_mask(
     g: Builder, x: Tensor, scale: Tensor, zero_point: Tensor, dim: int, low: int, high: int
 ) -> Snapped:
-    later = range(1, x.rank - axis(dim, x.rank))
-    return snap(g, x, g.unsqueeze(scale, *later), g.unsqueeze(zero_point, *later), low, high)
+    return snap(g, x, Grid(scale, zero_point, axis(dim, x.rank)), low, high)
 
 
 @lowers(aten.fake_quantize_per_channel_affine.default)
@@ -90,4 +112,6 @@ def learnable_per_channel(
 
 def _nearest_level(g: Builder, zero_point: Tensor, low: int, high: int) -> Tensor:
     """A zero point that is learned is a float, and may have left the grid."""
+    if zero_point.constant is not None:
+        return g.constant(zero_point.constant.float().round().clamp(low, high).long())
     return g.clamp(g.op.Round(zero_point.to(torch.float32)), low, high).to(torch.int64)

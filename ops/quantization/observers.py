@@ -12,6 +12,7 @@ import torch
 
 from atenforge.ops import Builder, Mutating, Tensor, UnsupportedError, aten, axis, known, lowers
 from atenforge.ops.quantization import grids
+from atenforge.ops.quantization.levels import converted, reshaped
 
 _STATE = ("running_min", "running_max", "scale", "zero_point")
 # A smaller scale would be subnormal in float16.
@@ -51,7 +52,9 @@ def observe_and_snap(
 
     def chosen() -> list[Tensor]:
         grid = _choose_grid(g, ends[0], ends[1], low, high, symmetric)
-        return [g.reshape(new, old.shape).to(old.dtype) for new, old in zip(grid, (scale, zero_point), strict=True)]
+        return [
+            converted(reshaped(new, old.shape), old.dtype) for new, old in zip(grid, (scale, zero_point), strict=True)
+        ]
 
     step, zero = g.cond(quantizing != 0, chosen, lambda: [scale, zero_point])
     if per_channel:
@@ -96,6 +99,8 @@ def _choose_grid(g: Builder, least: Tensor, greatest: Tensor, low: int, high: in
     Each value is rounded to float32 where PyTorch's FBGEMM rounds it: a range that is even about 0 puts the zero
     point halfway between two levels, and the last bit decides.
     """
+    if least.constant is not None and greatest.constant is not None and (least.constant <= greatest.constant).all():
+        return [*map(g.constant, _grid_of_pytorch(least.constant, greatest.constant, low, high, symmetric))]
     least = g.guard(least, g.all(least <= greatest), "an observer has seen no data, or has seen NaN")
     straddles = (least < 0) & (greatest > 0)
     if symmetric:
@@ -114,3 +119,15 @@ def _choose_grid(g: Builder, least: Tensor, greatest: Tensor, low: int, high: in
     if symmetric:
         zero = g.where(straddles, (low + high) / 2, zero)
     return [scale, g.op.Round(g.clamp(zero, low, high))]
+
+
+def _grid_of_pytorch(
+    least: torch.Tensor, greatest: torch.Tensor, low: int, high: int, symmetric: bool
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """For a frozen observer, whose grid must be a stored one for a runtime to fuse it."""
+    least, greatest = least.flatten().clone(), greatest.flatten().clone()
+    scale, zero_point = torch.ones_like(least), torch.zeros_like(least, dtype=torch.int32)
+    off, on = torch.tensor([[0], [1]], device="cpu")
+    state = least, greatest, scale, zero_point
+    torch.fused_moving_avg_obs_fake_quant(least[:, None], off, on, *state, 0.0, low, high, 0, True, symmetric)
+    return scale, zero_point

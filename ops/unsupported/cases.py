@@ -4,7 +4,11 @@ from atenforge.conformance import OpCase
 from atenforge.conformance.spec.subjects import op_db
 
 _CANNOT_RUN = {
-    "ONNX has no sparse tensors": ["sparse.sampled_addmm", "sparse.mm", "to_sparse"],
+    "a file has no sparse inputs or outputs; the family `sparse` tests it inside one": [
+        "sparse.sampled_addmm",
+        "sparse.mm",
+        "to_sparse",
+    ],
     "it compiles CUDA source text": [name for name in op_db() if name.startswith("jiterator_")],
     "it is plain Python, with no tensors": ["broadcast_shapes"],
 }

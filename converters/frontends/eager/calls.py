@@ -24,6 +24,7 @@ from atenforge.converters.frontends.eager.values.scalars import TracedScalar, as
 from atenforge.converters.frontends.eager.values.tensors import Traced, actual_of, is_fixed
 from atenforge.converters.frontends.source import Step
 from atenforge.ops import Sym, UnsupportedError, aten
+from atenforge.ops.core.compounds import is_compound
 from atenforge.ops.core.dtypes import describe
 from atenforge.ops.core.errors import NeedsFixedSizeError
 from atenforge.ops.core.numbers import sources_of
@@ -183,7 +184,12 @@ class _Call:
             return run_eagerly(self.op, args, kwargs)
 
     def _is_left_to_torch(self, real: Any) -> bool:
-        """A number read from constants, a shape that depends on them and a seeded draw are known now."""
+        """A number read from constants, a shape that depends on them and a seeded draw are known now.
+
+        So is a new sparse or quantized tensor, of which the file then holds only the stored elements or the integers.
+        """
+        if isinstance(real, torch.Tensor) and is_compound(real):
+            return aliasing.aliased_parameter(self.op) is None
         tags = self.op.tags
         is_seeded = torch.Tag.nondeterministic_seeded in tags and not composite(self.op)
         return isinstance(real, int | float | complex) or is_seeded
@@ -294,7 +300,7 @@ class _Call:
             return type(real)(map(self._stand_ins, real))
         if not isinstance(real, torch.Tensor):
             return real
-        if real.layout != torch.strided or real.is_nested:
+        if is_compound(real):
             raise Abandoned
         variable = Variable(stand_in(self.trace.g, real.dtype, real.shape), real)
         variable.cell.actual = None if real.is_meta else real

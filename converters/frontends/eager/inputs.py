@@ -20,6 +20,7 @@ from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.tensors import Traced
 from atenforge.converters.frontends.structures import Leaf
 from atenforge.ops import Sym, UnsupportedError
+from atenforge.ops.core.compounds import is_compound
 
 
 @dataclasses.dataclass(frozen=True)
@@ -169,8 +170,9 @@ def feed(trace: Trace, arguments: Any, inputs: Sequence[Input | None]) -> Any:
 
 
 def _tensor(trace: Trace, described: Input, example: torch.Tensor) -> Traced:
-    if example.layout != torch.strided:
-        raise UnsupportedError(f"ONNX has no tensors of layout {example.layout}")
+    if is_compound(example):
+        kind = "quantized tensors" if example.is_quantized else f"tensors of layout {example.layout}"
+        raise UnsupportedError(f"ONNX has no {kind}: pass its parts, and put them together in the model")
     shape: list[Any] = list(example.shape)
     for axis, dim in described.axes.items():
         source = f"dim {axis} of {described.name}"

@@ -15,6 +15,8 @@ from atenforge.converters.engine.torch_internals import (
     FakeTensor,
     HigherOrderOperator,
     OpOverload,
+    composite,
+    pytree,
     schema,
 )
 from atenforge.converters.frontends.eager import calls, internals, overrides
@@ -52,13 +54,21 @@ class _Dispatch(internals.DispatchMode):
     def __torch_dispatch__(self, op: OpOverload, types: Sequence[type], args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if any(kind not in (Traced, FakeTensor) for kind in types):
-            return NotImplemented  # Another subclass turns the call into calls on the tensors that it holds.
+            return self._on_another_subclass(op, args, kwargs)
         if query := _QUERIES.get(schema(op).name):
             return query(self._trace, *args, **kwargs)
         if op.namespace == "profiler":
             return op(*args, **kwargs)
         devices = internals.autocast_devices(in_dispatch=True)
         return calls.dispatch(self._trace, op, args, kwargs, devices, self._open)
+
+    def _on_another_subclass(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
+        """It turns a call into calls on the tensors that it holds. In eager, it is not asked about a composite op."""
+        definition = composite(op)
+        is_nested = any(isinstance(x, torch.Tensor) and x.is_nested for x in pytree.tree_leaves((args, kwargs)))
+        if definition is None or is_nested or schema(op).name in _QUERIES:
+            return NotImplemented
+        return self._open(lambda: definition(*args, **kwargs))
 
     def _open(self, definition: Callable[[], Any]) -> Any:
         with self:

@@ -17,6 +17,7 @@ from atenforge.converters.engine.variables import Cell, Variable
 from atenforge.converters.frontends.eager.plan import Restart
 from atenforge.converters.frontends.eager.values.tensors import Traced, is_fixed
 from atenforge.ops import Tensor, UnsupportedError
+from atenforge.ops.core.compounds import is_compound, stored
 from atenforge.ops.core.tensor import Origin
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class Stored:
 
     def constant(self, value: torch.Tensor) -> Variable:
         """A new tensor that holds the same in every run."""
-        variable = Variable(self._trace.g.constant(value.clone()), value)
+        variable = Variable(stored(self._trace.g, value.clone()), value)
         variable.cell.actual, variable.cell.fixed_value = value, variable.cell.value
         return variable
 
@@ -102,22 +103,21 @@ class Stored:
         cell.born = -1  # It was there before any branch began.
         if not _lacks_data(actual):
             cell.actual = cell.example = actual.detach().clone() if trace.plan.copies_stored else actual
-            cell.fixed_value = None if id(tensor) in self.unknown else initial
+            is_open = id(tensor) in self.unknown or name in trace.g.target.replaceable_weights
+            cell.fixed_value = None if is_open else initial
         entry = self.entries[id(tensor)] = self._by_cell[cell] = Entry(name, actual, variable, initial)
         self._kept.append(tensor)
         return entry
 
     def _initial_value(self, tensor: torch.Tensor, name: str, *, is_unknown: bool) -> Tensor:
         g = self._trace.g
-        if tensor.layout != torch.strided or tensor.is_nested:
-            raise UnsupportedError(f"ONNX has no tensors of layout {tensor.layout}")
         if _lacks_data(tensor):
             name = name or f"weight_{len(self.weight_inputs)}"
             while any(name == x.name for x in g.main.inputs):
                 name += "_"
             self.weight_inputs.append(name)
             return g.input(name, tensor.dtype, tensor.shape)
-        return stand_in(g, tensor.dtype, tensor.shape) if is_unknown else g.constant(tensor, name or None)
+        return stand_in(g, tensor.dtype, tensor.shape) if is_unknown else stored(g, tensor, name or None)
 
     def _left_by_an_earlier_run(self, tensor: Traced) -> torch.Tensor:
         if tensor.variable.cell.actual is None or (
@@ -133,5 +133,7 @@ def _lacks_data(tensor: torch.Tensor) -> bool:
 
 def _share_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
     if _lacks_data(a) or _lacks_data(b) or not a.numel():
+        return False
+    if is_compound(a) or is_compound(b):
         return False
     return a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr()

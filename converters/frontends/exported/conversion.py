@@ -20,6 +20,7 @@ from atenforge.converters.errors import ExportError
 from atenforge.converters.frontends.exported import guards
 from atenforge.converters.frontends.exported.walker import Observer, Walker
 from atenforge.ops import Builder, Dim, Tensor, UnsupportedError
+from atenforge.ops.core import compounds
 
 _STORED = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 
@@ -86,8 +87,7 @@ def _convert(
 def _stored(g: Builder, name: str, value: torch.Tensor) -> Tensor:
     if value.is_meta or isinstance(value, FakeTensor):
         raise UnsupportedError("it holds no data; load the model's weights first")
-    _require_dense(value)
-    return g.constant(value, name)
+    return compounds.stored(g, value, name)
 
 
 def _tensor_input(

@@ -10,7 +10,7 @@ import torch
 from torch.export import ExportedProgram
 
 from atenforge.converters.engine.boundary import Converted, Naming
-from atenforge.converters.engine.torch_internals import pytree
+from atenforge.converters.engine.torch_internals import is_wrapper, pytree
 from atenforge.converters.errors import ExportError
 from atenforge.converters.frontends.exported import conversion, stepping
 from atenforge.converters.frontends.source import Source, Step, tensor_inputs
@@ -26,6 +26,9 @@ class ProgramSource(Source):
     kwargs: dict[str, Any]
 
     def __post_init__(self) -> None:
+        if any(map(is_wrapper, [*self.program.state_dict.values(), *self.program.constants.values()])):
+            # Only then does the graph hold what the subclass makes of each call, on the tensors inside it.
+            self.program = self.program.run_decompositions({})
         if not (self.args or self.kwargs):
             self.args, self.kwargs = self.program.example_inputs or ((), {})
             return

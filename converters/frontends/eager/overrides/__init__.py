@@ -4,9 +4,11 @@ from atenforge.converters.frontends.eager.overrides import (  # noqa: F401  They
     construction,
     functional,
     indexing,
+    jagged,
     layout,
     pieces,
     reading,
+    sparse,
 )
 from atenforge.converters.frontends.eager.overrides.table import TABLE
 
