@@ -19,6 +19,7 @@ from atenforge.ops.runtimes.recognition.reading import (
     made_by,
     scalar,
     source,
+    unreshaped,
     unscaled,
 )
 
@@ -108,7 +109,7 @@ def _scores(g: Builder, x: Tensor) -> Scores | None:
         query = g.reshape(query, [query.shape[0], *x.shape[1:3], query.shape[3]])
     elif not same(columns.shape[1], query.shape[1]) and not same(columns.shape[1], 1):
         return None
-    key = unrepeated(g, g.transpose(columns))
+    key = _each_head_once(g, g.transpose(columns))
     return Scores(product.node, query, key, after * of_query * of_key)
 
 
@@ -125,13 +126,19 @@ def _mixed(edits: Edits, g: Builder, weights: Tensor) -> tuple[Tensor, Node, Ten
         return None
     if rows is weights:
         shared = same(value.shape[1], weights.shape[1]) or same(value.shape[1], 1)
-        return (result, reader, unrepeated(g, value)) if shared else None
+        return (result, reader, _each_head_once(g, value)) if shared else None
     by_head = edits.only_reader(result)
     if by_head is None or by_head.op != "Reshape" or not _regroups(weights, rows, value):
         return None
     result = by_head.outputs[0]
     fits = _regroups(result, reader.outputs[0], value) and same_shape(result.shape[1:3], weights.shape[1:3])
-    return (result, reader, unrepeated(g, value)) if fits else None
+    return (result, reader, _each_head_once(g, value)) if fits else None
+
+
+def _each_head_once(g: Builder, x: Tensor) -> Tensor:
+    """Repeating each head once leaves only reshapes that undo each other."""
+    earlier = unreshaped(x)
+    return unrepeated(g, earlier if same_shape(earlier.shape, x.shape) else x)
 
 
 def _regroups(by_head: Tensor, by_group: Tensor, shared: Tensor) -> bool:

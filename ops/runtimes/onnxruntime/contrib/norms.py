@@ -18,7 +18,11 @@ def fuse_skip_norms(edits: Edits) -> None:
             continue
         if total.dtype != torch.float32 or total.rank != 3 or not isinstance(total.shape[2], int) or total.is_empty:
             continue
-        if edits.is_replaced(total) or not _is_fixed(scale) or not edits.in_one_graph(total.node, result.node):
+        if (
+            edits.is_replaced(total)
+            or not (scale.node is None or _is_fixed(scale))
+            or not edits.in_one_graph(total.node, result.node)
+        ):
             continue
         with edits.beside(total.node) as g:
             whole, unused = Like(total.dtype, total.shape), Like(total.dtype, [*total.shape[:2], 1])
@@ -32,5 +36,5 @@ def fuse_skip_norms(edits: Edits) -> None:
 def _is_fixed(x: Tensor, depth: int = 4) -> bool:
     """Whether it is a weight or a short formula of weights, such as `1 + weight`, and so can't wait for the sum."""
     if x.node is None:
-        return True
+        return x.constant is not None or x in x.g.replaceable
     return depth > 0 and not x.node.bodies() and all(_is_fixed(y, depth - 1) for y in arguments(x.node))

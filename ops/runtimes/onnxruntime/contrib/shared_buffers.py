@@ -23,6 +23,7 @@ from atenforge.ops.runtimes.onnxruntime.contrib.caches import Cache
 from atenforge.ops.runtimes.recognition.attention import Attention
 from atenforge.ops.runtimes.recognition.mask_inputs import inputs_by_key
 
+NEEDS_SHARING = "With contrib_ops, that needs one buffer bound to both the past and the present"
 _TOKENS = 2  # The axis.
 
 
@@ -109,8 +110,5 @@ def _require_sharing(g: Builder, step: Step, mask: Tensor) -> Tensor:
     row = Like(past.dtype, [*past.shape[:_TOKENS], None, past.shape[3]])
     held, written = (g.op.Slice(x, start, end, [_TOKENS], out=row) for x in (past, step.keys))
     differs = g.sum(abs(held - written)) > 0
-    message = (
-        f"{mask.name} is shorter than {past.name} and the new tokens together. "
-        "With contrib_ops, that needs one buffer bound to both the past and the present"
-    )
+    message = f"{mask.name} is shorter than {past.name} and the new tokens together. {NEEDS_SHARING}"
     return g.guard(step.result, ~differs, message)
