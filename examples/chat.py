@@ -8,6 +8,7 @@ It needs `transformers`, and ONNX Runtime 1.32 or later.
 from __future__ import annotations
 
 import argparse
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -60,12 +61,14 @@ def export(model: Any, path: Path | None = None, *, contrib_ops: bool = True) ->
     )
 
 
-def quantize(source: Path, path: Path) -> None:
+def quantize(source: Path, path: Path, *, symmetric: bool = False) -> None:
     """Rounds the linear layers' weights to 4 bits, with ONNX Runtime's own tool."""
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-    quantizer = MatMulNBitsQuantizer(onnx.load(source), block_size=32, is_symmetric=True, accuracy_level=4)
+    logging.getLogger(MatMulNBitsQuantizer.__module__).setLevel(logging.WARNING)  # It reports every node.
+    quantizer = MatMulNBitsQuantizer(onnx.load(source), block_size=32, is_symmetric=symmetric, accuracy_level=4)
     quantizer.process()
+    path.with_name(f"{path.name}.data").unlink(missing_ok=True)  # It would be appended to.
     quantizer.model.save_model_to_file(str(path), use_external_data_format=True)
 
 

@@ -43,7 +43,7 @@ def _files(model: Any, tokenizer: Any, folder: Path, builder: str | None) -> lis
     fused, standard, small = (folder / f"{name}.onnx" for name in ("fused", "standard", "int4"))
     chat.export(model, fused)
     chat.export(model, standard, contrib_ops=False)
-    chat.quantize(fused, small)
+    chat.quantize(fused, small, symmetric=True)  # As the builder does.
     groups = [[_File("contrib_ops", fused), _File("standard", standard, False)], [_File("contrib_ops, int4", small)]]
     if builder is None:
         return groups

@@ -15,6 +15,7 @@ from atenforge.ops.core.dtypes import BY_ONNX_NAME
 from atenforge.ops.core.targets import OPSETS, Signature, Target, specified_signature
 from atenforge.ops.runtimes.onnxruntime.contrib.attention import fuse_attention
 from atenforge.ops.runtimes.onnxruntime.contrib.norms import fuse_skip_norms
+from atenforge.ops.runtimes.onnxruntime.contrib.quantized import fuse_quantized_products
 from atenforge.ops.runtimes.onnxruntime.contrib.rotary import fuse_rotations
 from atenforge.ops.runtimes.onnxruntime.tables import CPU_TUNING, REPAIRS
 from atenforge.ops.runtimes.onnxruntime.tuning.checks import check_before_widening, group_tied_sizes
@@ -39,7 +40,7 @@ TUNING = frozenset(
     }
 )
 # In each, a later pass builds on what an earlier one has replaced.
-_CONTRIB_PASSES = (fuse_rotations, fuse_attention, fuse_skip_norms)
+_CONTRIB_PASSES = (fuse_rotations, fuse_attention, fuse_skip_norms, fuse_quantized_products)
 _TUNING_PASSES = (
     write_rotations_as_one_node,
     scale_joined_heads,
