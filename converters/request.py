@@ -65,11 +65,13 @@ class Request:
         runtime: str = "onnxruntime",
         contrib_ops: bool = False,
         state: bool = False,
+        copy_tied_weights: bool = False,
     ) -> Request:
         try:
             target = parse_target(runtime, opset_version, contrib_ops=contrib_ops)
         except ValueError as error:
             raise ExportError(str(error)) from None
+        target = dataclasses.replace(target, copies_tied_weights=copy_tied_weights)
         if sum(shapes is not None for shapes in (dynamic_shapes, dynamic_axes, profile)) > 1:
             raise ExportError("give only one of dynamic_shapes, dynamic_axes and profile")
         naming = Naming(input_names or (), output_names or ())
