@@ -1,9 +1,11 @@
-"""What a failed export raises."""
+"""What a failed export raises, and how one warns."""
 
 from __future__ import annotations
 
 import collections
 import dataclasses
+import inspect
+import warnings
 from collections.abc import Sequence
 
 
@@ -83,3 +85,15 @@ class VerificationError(ExportError):
 
 def first_line(error: BaseException) -> str:
     return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__)
+
+
+def warn(message: str) -> None:
+    """At the user's call, however deep in the package this is."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_back and _is_ours(frame.f_globals.get("__name__", "")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+def _is_ours(module: str) -> bool:
+    return module.startswith("atenforge.") and not module.endswith("_test")

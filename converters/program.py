@@ -45,9 +45,21 @@ class Program:
     def optimize(self) -> None:
         """Does nothing: the graph is simplified as it is built."""
 
-    def save(self, destination: saving.Destination, *, external_data: bool = False) -> None:
+    def save(
+        self,
+        destination: saving.Destination,
+        *,
+        external_data: bool | None = False,
+        include_initializers: bool = True,
+        keep_initializers_as_inputs: bool = False,
+    ) -> None:
         """Writes the model atomically. Weights go to `<destination>.data` if asked, or if they exceed 2 GB."""
-        saving.save(self.model, destination, external_data=external_data)
+        if keep_initializers_as_inputs or not include_initializers:
+            raise ExportError(
+                "small weights are folded by now, so save can't take keep_initializers_as_inputs or "
+                "include_initializers: give export keep_initializers_as_inputs=True or export_params=False"
+            )
+        saving.save(self.model, destination, external_data=bool(external_data))
 
     def __call__(self, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, ...]:
         """Runs the model in ONNX Runtime on arguments like the example's, and returns its flattened results.

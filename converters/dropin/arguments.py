@@ -1,15 +1,14 @@
-"""A dict at the end of the example's arguments: keywords to the legacy exporter, and one more argument to the new one."""
+"""A dict at the end of the arguments: keywords to the legacy exporter, and one more argument to the new one."""
 
 from __future__ import annotations
 
 import inspect
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import torch
 
-from atenforge.converters.errors import CaptureError
+from atenforge.converters.errors import CaptureError, warn
 
 Result = TypeVar("Result")
 
@@ -22,7 +21,7 @@ def with_arguments(
     *,
     is_legacy: bool,
 ) -> Result:
-    """Calls `action(args, kwargs)`. The dict is an argument if the model runs with it as one, and keywords otherwise."""
+    """Calls `action(args, kwargs)`. The dict is an argument if the model runs with it as one, else keywords."""
     *others, last = args if isinstance(args, tuple) and args else (args,)
     if type(last) is not dict or (signature := _signature(model)) is None:
         return action(args, kwargs)
@@ -37,8 +36,7 @@ def with_arguments(
     except CaptureError:
         return action(tuple(others), keywords)
     if last and len(order) == len(last):
-        message = f"the dict of {', '.join(order)} was passed to the model as one argument; for keywords, use kwargs="
-        warnings.warn(message, stacklevel=5)
+        warn(f"the dict of {', '.join(order)} was passed to the model as one argument; for keywords, use kwargs=")
     return result
 
 

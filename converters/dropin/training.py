@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import onnx_ir as ir
 from torch import nn
 
+from atenforge.converters.errors import warn
 from atenforge.converters.output.assembly import ORIGIN_KEYS
 from atenforge.ops.core.emitter import RANDOM_OPS
 
@@ -50,4 +50,4 @@ def warn_if_training(model: Any, exported: ir.Model) -> None:
     if found:
         places = [f"the {kind} in {path or 'the model'}" for path, kind in found.items()]
         listed = ", ".join(places[:_SHOWN]) + f" and {len(places) - _SHOWN} more" * (len(places) > _SHOWN)
-        warnings.warn(f"the model is in training mode, and so is {listed}: call model.eval() first", stacklevel=4)
+        warn(f"the model is in training mode, and so is {listed}: call model.eval() first")

@@ -1,6 +1,6 @@
 """`symbolic()` on a `torch.autograd.Function`.
 
-While an export lasts, such a function's `forward` is swapped for a call of an operator of ours. The operator's kernel is
+While an export lasts, such a function's `forward` is swapped for a call of an operator of ours. Its kernel is
 the real `forward`, which the capture therefore runs but does not trace, and its lowering is `symbolic`.
 """
 

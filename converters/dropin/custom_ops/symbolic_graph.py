@@ -33,13 +33,13 @@ class TensorType:
     def dtype(self) -> torch.dtype | None:
         return self.element
 
-    def scalarType(self) -> str | None:  # noqa: N802
+    def scalarType(self) -> str | None:
         return self.element and torch.empty((), dtype=self.element).type().removeprefix("torch.").removesuffix("Tensor")
 
     def dim(self) -> int | None:
         return None if self.shape is None else len(self.shape)
 
-    def varyingSizes(self) -> list[int | None] | None:  # noqa: N802
+    def varyingSizes(self) -> list[int | None] | None:
         return None if self.shape is None else [size if isinstance(size, int) else None for size in self.shape]
 
     def sizes(self) -> list[int | None] | None:
@@ -52,7 +52,7 @@ class TensorType:
     def with_sizes(self, sizes: Sequence[int | None] | None) -> TensorType:
         return TensorType(self.element, sizes)
 
-    def isSubtypeOf(self, other: Any) -> bool:  # noqa: N802
+    def isSubtypeOf(self, other: Any) -> bool:
         return str(other) == "Tensor"
 
 
@@ -70,7 +70,7 @@ class Value:
         dtype, shape = self.value.dtype, self.value.shape
         return TensorType(None if dtype is None else TORCH_TYPES.get(dtype), None if shape is None else list(shape))
 
-    def setType(self, kind: TensorType) -> Value:  # noqa: N802
+    def setType(self, kind: TensorType) -> Value:
         if (dtype := kind.dtype()) is not None:
             self.value.dtype = ir.DataType(ONNX_TYPES[dtype])
         shape = kind.shape if isinstance(kind, TensorType) else kind.varyingSizes()

@@ -1,9 +1,8 @@
-"""`register_custom_op_symbolic` and `custom_translation_table`: users' functions that write the nodes of an operator."""
+"""`register_custom_op_symbolic` and `custom_translation_table`: functions that write an operator's nodes."""
 
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,7 +14,7 @@ from atenforge.converters.dropin.custom_ops.fragments import Fragment, open_size
 from atenforge.converters.dropin.custom_ops.symbolic_graph import SymbolicGraph
 from atenforge.converters.engine import torch_internals
 from atenforge.converters.engine.torch_internals import OpOverload, pytree, schema
-from atenforge.converters.errors import ExportError, first_line
+from atenforge.converters.errors import ExportError, first_line, warn
 from atenforge.ops import Builder, Like, Number, Sym, Tensor, UnsupportedError
 from atenforge.ops.core import registry
 
@@ -50,9 +49,7 @@ def _by_symbolic(
     except Exception as error:
         if ours is None:
             raise UnsupportedError(f"its symbolic function failed: {first_line(error)}") from error
-        warnings.warn(
-            f"the symbolic function of {op} failed, so our lowering is used: {first_line(error)}", stacklevel=1
-        )
+        warn(f"the symbolic function of {op} failed, so our lowering is used: {first_line(error)}")
         return ours(g, *args, **kwargs)
 
 

@@ -1,6 +1,8 @@
 import onnx
+import onnxscript
 import pytest
 import torch
+from onnxscript import opset18 as op
 
 from atenforge import ExportError, export
 from atenforge.ops.core.registry import lowerings
@@ -82,7 +84,7 @@ def test_a_symbolic_in_a_side_that_the_example_does_not_take():
 def test_a_faulty_symbolic_is_refused_and_nothing_stays_patched(symbolic, words):
     custom, before = function(torch.neg, symbolic), dict(lowerings())
     with pytest.raises(ExportError, match=words):
-        export(lambda x: custom(x), (X,), opset_version=13)  # noqa: PLW0108
+        export(lambda x: custom(x), (X,), opset_version=13)
     assert lowerings() == before
     assert custom(X.clone().requires_grad_()).grad_fn.name() == "CustomBackward"
 
@@ -149,11 +151,8 @@ def test_a_symbolic_for_an_aten_op_replaces_our_lowering_unless_it_fails():
 
 
 def test_a_translation_table_of_traced_and_scripted_functions():
-    import onnxscript
-    from onnxscript import opset18 as op
-
     @onnxscript.script(onnxscript.values.Opset("mine", 1))
-    def scripted(x, power: float):
+    def scripted(x: onnxscript.FLOAT, power: float) -> onnxscript.FLOAT:
         return op.Tanh(x) * power
 
     for translation in (lambda x, power: op.Tanh(x) * power, scripted, [scripted]):
@@ -165,8 +164,6 @@ def test_a_translation_table_of_traced_and_scripted_functions():
 
 
 def test_a_translation_is_refused_where_its_op_means_something_else():
-    from onnxscript import opset18 as op
-
     table = {torch.ops.dropin.soften: lambda x, power: op.Softmax(x, axis=0)}
     with pytest.raises(ExportError, match="differs at opset 11"):
         export(soften, (X,), custom_translation_table=table, opset_version=11)

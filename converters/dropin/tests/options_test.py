@@ -3,6 +3,7 @@ import io
 import os
 import pstats
 import warnings
+from pathlib import Path
 
 import onnx
 import onnxruntime
@@ -47,7 +48,7 @@ def test_the_legacy_order_of_arguments():
     proto = onnx.load("m.onnx")
     assert (proto.graph.output[0].name, proto.opset_import[0].version, proto.ir_version) == ("scores", 11, 6)
     torch.testing.assert_close(run("m.onnx", image=X[:1]), model(X[:1]))
-    with pytest.raises(TypeError, match="multiple values.*verbose"):
+    with pytest.raises(TypeError, match=r"multiple values.*verbose"):
         export(model, X, "m.onnx", True, False, verbose=True)
 
 
@@ -190,8 +191,8 @@ def test_the_mode_is_switched_and_each_modules_own_restored(option):
 
 def test_report_and_profile():
     export(convnet(), (X,), report=True, profile=True, artifacts_dir="out")
-    assert "| Conv | 1 |" in open("out/atenforge_export.md").read()
+    assert "| Conv | 1 |" in Path("out/atenforge_export.md").read_text()
     assert pstats.Stats("out/atenforge_export.prof").total_calls
     with pytest.raises(ExportError):
         export(convnet(), (X[:, :2],), report=True, artifacts_dir="out")
-    assert "channels" in open("out/atenforge_export.md").read()
+    assert "channels" in Path("out/atenforge_export.md").read_text()

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from atenforge.converters.engine.boundary import Converted, Naming
-from atenforge.converters.errors import ExportError
+from atenforge.converters.errors import ExportError, warn
 from atenforge.converters.frontends.eager import frames, inputs, internals
 from atenforge.converters.frontends.eager.capture import Job, Run, capture, failure
 from atenforge.converters.frontends.eager.plan import Plan
@@ -100,7 +99,7 @@ class EagerSource(Source):
         ):
             self._require_fit(run)
         for message in dict.fromkeys(message for run in runs for message in _warnings(run)):
-            warnings.warn(message, stacklevel=5)
+            warn(message)
 
     def steps(self, new_builder: Callable[[], Builder], args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Step]:
         assert self._job
