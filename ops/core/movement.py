@@ -28,6 +28,8 @@ class Movement(Values):
             return self.complex(*(self.reshape(part, shape) for part in x.parts))
         if x.node and x.node.op == "Reshape" and (source := x.node.inputs[0]) is not None:
             return self.reshape(source, shape)
+        if not shape and x.is_static:  # Tools take a Reshape to no axes for one that changes nothing.
+            return self.squeeze(x, *range(x.rank))
         out = Like(x.dtype, shape)
         symbolic = [i for i, size in enumerate(shape) if isinstance(size, Sym)]
         if any(same(size, 0) for size in shape):
