@@ -119,8 +119,6 @@ class Emitter:
             results = [self.constant(value)]
         elif self._legalized:
             results = legalize(self._g, op, inputs, attributes, outs)
-        else:
-            results = backport(self._g, op, inputs, attributes, outs)
         results = results or self.append(op, inputs, attributes, outs)
         if self._optimized and op not in RANDOM_OPS:
             self.graph.memo[key] = (results, inputs)  # Holding the inputs keeps their ids theirs.
@@ -134,7 +132,9 @@ class Emitter:
         outs: Sequence[Like],
         label: str = "",
     ) -> Sequence[Tensor]:
-        """Adds a node exactly as given."""
+        """Adds a node exactly as given, unless the opset is too old for it."""
+        if "::" not in op and (backported := backport(self._g, op, inputs, attributes, outs)):
+            return backported
         if self.opset < _BFLOAT16_SINCE.get(op, 13) and any(out.dtype == torch.bfloat16 for out in outs):
             raise UnsupportedError(f"ONNX's {op} gives no bfloat16 at opset {self.opset}")
         node = Node(op, inputs, attributes, self._origin, label=label)

@@ -83,7 +83,7 @@ def _by_onnxscript(op: OpOverload, function: Callable[..., Any], g: Builder, *ar
     if not leaves or not all(isinstance(leaf, ir.Value) for leaf in leaves):
         raise UnsupportedError("its translation must return the results of ONNX ops")
     for called in recorder.functions.values():
-        fragment.define([called.to_function_proto(), *called.to_model_proto().functions])
+        fragment.define(f.to_function_proto() for f in (called, *called.function_ir.get_called_functions().values()))
     fragment.add(recorder.nodes)
     return pytree.tree_unflatten(fragment.splice(leaves, lambda: _types(op, args, kwargs)), structure)
 

@@ -49,7 +49,9 @@ def prepare_mask(g: Builder, query: Tensor, key: Tensor, mask: Tensor | None, is
         bias = g.where(earlier, zero if bias is None else bias, -math.inf)
     if mask is None or bias is None or (mask.dtype == query.dtype and _is_above_minus_infinity(mask)):
         return Mask(bias)
-    live = g.any(mask if mask.dtype == torch.bool and not is_causal else bias != -math.inf, -1, keepdim=True)
+    allowed = mask if mask.dtype == torch.bool and not is_causal else bias != -math.inf
+    # A count, as the shape inference of ONNX Runtime's Python tools can follow no other reduction from opset 18 on.
+    live = g.sum(allowed.to(torch.float32), -1, keepdim=True) > 0
     if live.constant is not None and live.constant.all():
         return Mask(bias)
     return Mask(g.where(live, bias, 0), live.to(query.dtype))

@@ -42,8 +42,9 @@ def centred_layer_norm(g: Builder, x: Tensor, *parameters: Tensor, axis: int, **
     """It takes the variance as E[x^2] - E[x]^2, which cancels unless the mean is near 0."""
     wide, *widened = (tensor.to(torch.float32) for tensor in (x, *parameters))
     centred = wide - g.reduce("ReduceMean", wide, range(axis % x.rank, x.rank), keepdim=True)
-    emit = g.append if g.runs("LayerNormalization", wide.dtype) else g.emit
-    (y,) = emit("LayerNormalization", [centred, *widened], {"axis": axis, **attributes}, [Like(wide.dtype, x.shape)])
+    (y,) = g.append(
+        "LayerNormalization", [centred, *widened], {"axis": axis, **attributes}, [Like(wide.dtype, x.shape)]
+    )
     return y.to(x.dtype)
 
 
