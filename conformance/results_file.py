@@ -10,6 +10,7 @@ from pathlib import Path
 
 FILE_NAME = "results.jsonl"
 OUTCOMES = ("passed", "failed", "xfailed", "skipped", "inapplicable")
+GRADIENT_MODES = ("backward", "dynamic_backward", "double_backward")
 # How the message of a sample begins that passed, but not wholly on the device.
 HANDED_BACK = "on the CPU: "
 _HEADER = {"format": "atenforge.results", "version": 1}

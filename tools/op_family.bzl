@@ -4,10 +4,22 @@ load(":python.bzl", "py_library", "py_test")
 
 _METADATA = ["**/*cases.py", "**/*samples.py"]
 
+# The families that autograd writes most of its formulas with.
+_FOR_GRADIENTS = [
+    "//ops/creation",
+    "//ops/elementwise",
+    "//ops/indexing",
+    "//ops/matmul",
+    "//ops/nn/activation",
+    "//ops/nn/pad",
+    "//ops/reduction",
+    "//ops/shape",
+]
+
 def op_family(name, deps = [], test_deps = [], shard_count = 1):
     """Makes `:<name>` (the lowerings), `:<name>_cases` (their metadata) and `:<name>_test`, with `:<x>_test` for each `<x>_test.py`.
 
-    The tests see no other lowerings than those named here, so an edit reruns only its family and its dependents.
+    The tests see no other lowerings than those named here and those that gradients need, so an edit reruns few families.
 
     Args:
         name: The folder's name.
@@ -42,7 +54,7 @@ def op_family(name, deps = [], test_deps = [], shard_count = 1):
         args = ["--family=" + native.package_name().removeprefix("ops/")],
         shard_count = shard_count,
         tags = ["conformance"],
-        deps = [name + "_cases"],
+        deps = [name + "_cases"] + _FOR_GRADIENTS,
     )
     for test in native.glob(["*_test.py"], allow_empty = True):
         stem = test.removesuffix("_test.py")

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 import torch
 
-from atenforge.conformance.harness.trials import NotApplicableError, convert, record
+from atenforge.conformance.harness.trials import NotApplicableError, convert, differentiated, record
 from atenforge.conformance.spec.entries import MODES, Mode, Scope, Setting
 from atenforge.conformance.spec.gates import Environment
 from atenforge.conformance.spec.metadata import OpCase
@@ -19,7 +19,7 @@ from atenforge.ops import Builder, UnsupportedError
 from atenforge.ops.core.registry import lowerings
 from atenforge.ops.runtimes.choice import parse_target
 
-_RECORDED_MODES: tuple[Mode, ...] = ("static", "inplace")
+_RECORDED_MODES: tuple[Mode, ...] = ("static", "inplace", "backward")
 
 
 def idle_entries(case: OpCase, device: str, environment: Environment) -> list[str]:
@@ -53,7 +53,8 @@ def _reaching(case: OpCase) -> Iterator[set[str]]:
         for mode, dtype in itertools.product(_RECORDED_MODES, by_category.values()):
             for sample in subject.samples(dtype, mode):
                 with contextlib.suppress(NotApplicableError, UnsupportedError):
-                    recording = record(subject.function(mode), sample)
+                    call = subject.function(mode), sample
+                    recording = record(*(differentiated(*call, 1) if mode == "backward" else call))
                     calls = (dtype, *(node.target for node in recording.graph.nodes))
                     if calls not in seen:
                         interpreter = Interpreter(Builder(parse_target()))

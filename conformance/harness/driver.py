@@ -55,15 +55,18 @@ class Harness:
     device: str = "cpu"
     reference: str = "cpu"
     expectations: ExpectationsFile | None = None
+    contrib_ops: bool = False
 
     def __enter__(self) -> Harness:
         self.environment = dataclasses.replace(Environment.installed(), reference=self.reference)
         if self.expectations and (unmet := self.expectations.unmet_conditions(self._conditions())):
             raise ResultsError(f"{self.expectations.path} is for {' and '.join(unmet)}")
+        if unknown := set(self.modes) - set(MODES):
+            raise ResultsError(f"there is no mode {unknown.pop()}: choose from {', '.join(MODES)}")
         if self.reference == "cuda":
             _prepare_cuda()
         target = "onnxruntime-cuda" if self.device in CUDA_DEVICES else "onnxruntime"
-        self.judge = SampleJudge(DeviceProcess(self.device), target, self.opset)
+        self.judge = SampleJudge(DeviceProcess(self.device), target, self.opset, self.contrib_ops)
         self.judge.process.require_device()
         self._files: dict[str, list[ExpectationsFile]] = {}
         return self

@@ -90,7 +90,7 @@ def _other_sizes(
     generator = torch.Generator().manual_seed(0)
     for change in changes:
         sample: Sample | None = recording.sample.with_tensors(
-            [_refilled(x, [change.get(size, size) for size in x.shape], generator) for x in recording.sample.tensors]
+            [refilled(x, [change.get(size, size) for size in x.shape], generator) for x in recording.sample.tensors]
         )
         sample = case.resize(sample) if case.resize and sample else sample
         if sample is None:
@@ -103,7 +103,7 @@ def _other_sizes(
             yield other
 
 
-def _refilled(tensor: torch.Tensor, shape: list[int], generator: torch.Generator) -> torch.Tensor:
+def refilled(tensor: torch.Tensor, shape: list[int], generator: torch.Generator) -> torch.Tensor:
     """New floats are drawn from the tensor's own, which keeps them in the op's domain without repeating rows."""
     result = resized(tensor, shape).clone()
     if tensor.numel() and result.numel() > tensor.numel() and (tensor.is_floating_point() or tensor.is_complex()):

@@ -12,23 +12,26 @@ import torch
 from atenforge.conformance.harness.device_process import DeviceProcess
 from atenforge.conformance.harness.dynamic import dynamic_trial
 from atenforge.conformance.harness.errors import StageError
+from atenforge.conformance.harness.resized_gradients import resized_gradients_trial
+from atenforge.conformance.harness.rounding import answer_in_float64, compare_gradients
 from atenforge.conformance.harness.trials import (
     NotApplicableError,
     Recording,
     Trial,
     answer,
+    differentiated,
     export_trial,
     record,
     static_trial,
 )
 from atenforge.conformance.spec.comparison import MismatchError, Results, compare_types
-from atenforge.conformance.spec.entries import Expectation, Setting, Stage
+from atenforge.conformance.spec.entries import GRADIENT_ORDERS, Expectation, Mode, Setting, Stage
+from atenforge.conformance.spec.gradients import Gradients
 from atenforge.conformance.spec.metadata import OpCase
 from atenforge.conformance.spec.samples import Sample
 from atenforge.conformance.spec.subjects import Subject
-from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.errors import ExportError, UnsupportedModelError
-from atenforge.ops import HALVES, UnsupportedError
+from atenforge.ops import UnsupportedError
 from atenforge.ops.core.targets import DEFAULT_OPSET
 from atenforge.ops.runtimes.choice import parse_target
 
@@ -61,6 +64,7 @@ class SampleJudge:
     process: DeviceProcess
     target: str = "onnxruntime"
     opset: int = DEFAULT_OPSET
+    contrib_ops: bool = False
 
     def run(self, subject: Subject, setting: Setting, sample: Sample, listed: Expectation | None = None) -> Outcome:
         """`listed` is from an expectations file. It can't be about a sample that never reaches the runtime."""
@@ -72,18 +76,20 @@ class SampleJudge:
         return self._attempt(subject, setting, sample).held_to(expectation)
 
     def _attempt(self, subject: Subject, setting: Setting, sample: Sample) -> Outcome:
-        function = subject.function(setting.mode)
+        function, order = subject.function(setting.mode), GRADIENT_ORDERS.get(setting.mode)
         try:
-            recording = record(function, sample)
+            function, call = differentiated(function, sample, order) if order else (function, sample)
+            recording = record(function, call)
         except NotApplicableError as error:
-            return Outcome("failed" if subject.case.samples else "inapplicable", message=str(error))
+            # A sample of our own is a valid call, and has a first derivative if its case says so.
+            return Outcome("failed" if subject.case.samples and order != 2 else "inapplicable", message=str(error))
         overloads = sorted({str(node.target) for node in recording.graph.nodes if hasattr(node.target, "namespace")})
         trial, failing = None, recording
         try:
-            trial = self._trial(subject, setting, recording)
+            trial = self._trial(subject.case, setting.mode, function, recording)
             self.process.load(trial.model)
             for failing in trial.recordings:
-                self._check(subject, setting, trial, failing, sample)
+                self._check(subject.case, setting, function, trial, failing, sample)
         except NotApplicableError as error:
             return Outcome("inapplicable", message=str(error))
         except StageError as error:
@@ -99,16 +105,20 @@ class SampleJudge:
             )
         return Outcome("passed", message=self.process.note, overloads=overloads)
 
-    def _trial(self, subject: Subject, setting: Setting, recording: Recording) -> Trial:
-        target, function = parse_target(self.target, self.opset), subject.function(setting.mode)
+    def _trial(self, case: OpCase, mode: Mode, function: Callable[..., Any], recording: Recording) -> Trial:
+        target = parse_target(self.target, self.opset, contrib_ops=self.contrib_ops)
+        options: dict[str, Any] = {"runtime": self.target, "opset_version": self.opset, "contrib_ops": self.contrib_ops}
         try:
-            if recording.reads_values and setting.mode in ("dynamic", "plain"):
+            if recording.reads_values and mode in ("dynamic", "plain"):
                 raise NotApplicableError("its Python code reads a tensor's values, so only `export` can capture it")
-            if setting.mode == "export" or recording.reads_values:
-                return export_trial(recording, function, self.target, self.opset)
-            if setting.mode == "dynamic":
-                return dynamic_trial(recording, function, subject.case, target)
-            return static_trial(recording, target, legalized=setting.mode != "plain")
+            if mode == "dynamic_backward":
+                assert isinstance(function, Gradients)
+                return resized_gradients_trial(recording, function, case, **options)
+            if mode == "export" or mode in GRADIENT_ORDERS or recording.reads_values:
+                return export_trial(recording, function, **options)
+            if mode == "dynamic":
+                return dynamic_trial(recording, function, case, target)
+            return static_trial(recording, target, legalized=mode != "plain")
         except (NotApplicableError, StageError):
             raise
         except Exception as error:
@@ -117,18 +127,31 @@ class SampleJudge:
                 raise StageError("convert", str(error)) from error
             raise StageError("convert", _BUG + "".join(traceback.format_exception(cause, limit=-5))) from error
 
-    def _check(self, subject: Subject, setting: Setting, trial: Trial, recording: Recording, original: Sample) -> None:
-        function, expected = subject.function(setting.mode), recording.expected
+    def _check(
+        self,
+        case: OpCase,
+        setting: Setting,
+        function: Callable[..., Any],
+        trial: Trial,
+        recording: Recording,
+        original: Sample,
+    ) -> None:
+        expected = recording.expected
         # Only after the CPU has taken the sample, since an index out of bounds would ruin the GPU's context.
         if setting.environment.reference != "cpu":
             expected = answer(function, recording.sample, setting.environment.reference)
         outputs = self.process.run([*recording.sample.tensors, *trial.scalars])
         runtime_sizes = outputs.pop().tolist() if any(None in shape for shape in trial.declared) else []
         actual = [_restored(x, expected[i : i + 1]) for i, x in enumerate(outputs)]
-        tolerances = [entry for entry in subject.case.tolerances if entry.scope.matches(setting, original)]
+        tolerances = [entry for entry in case.tolerances if entry.scope.matches(setting, original)]
         results = Results(recording.sample, actual, expected, tolerances)
         try:
-            _compare(subject.case, results, lambda: _in_float64(function, recording.sample))
+            _compare_types(results)
+            if setting.mode not in GRADIENT_ORDERS:
+                _compare(case, results, lambda: answer_in_float64(function, recording.sample))
+            elif not (recording.draws and (case.nondeterministic or setting.mode == "dynamic_backward")):
+                # What is drawn at a fixed size after seeding the generator, as OpInfos do, is a constant of the file.
+                compare_gradients(results, function)
             for output, shape in zip(actual, trial.declared, strict=False):
                 declared = [runtime_sizes.pop(0) if size is None else size for size in shape]
                 if declared != list(output.shape):
@@ -141,16 +164,18 @@ class SampleJudge:
 _BUG = "a bug in the converter:\n"
 
 
-def _compare(case: OpCase, results: Results, in_float64: Callable[[], Sequence[torch.Tensor]]) -> None:
+def _compare_types(results: Results) -> None:
     if len(results.actual) != len(results.expected):
         raise MismatchError(f"{len(results.actual)} outputs instead of {len(results.expected)}")
-    pairs = list(enumerate(zip(results.actual, results.expected, strict=True)))
-    for position, (actual, expected) in pairs:
+    for position, (actual, expected) in enumerate(zip(results.actual, results.expected, strict=True)):
         compare_types(actual, expected, f"output {position}")
+
+
+def _compare(case: OpCase, results: Results, in_float64: Callable[[], Sequence[torch.Tensor]]) -> None:
     if case.comparison:
         case.comparison(results)
     elif not case.nondeterministic:
-        for position, (actual, expected) in pairs:
+        for position, (actual, expected) in enumerate(zip(results.actual, results.expected, strict=True)):
             if position in case.shape_only:
                 continue
             try:
@@ -164,20 +189,3 @@ def _compare(case: OpCase, results: Results, in_float64: Callable[[], Sequence[t
 def _restored(output: torch.Tensor, expected: Sequence[torch.Tensor]) -> torch.Tensor:
     packed = output.shape[-1:] == (2,) and output.is_floating_point() and output.dtype != torch.bfloat16
     return torch.view_as_complex(output) if packed and expected and expected[0].is_complex() else output
-
-
-def _in_float64(function: Callable[..., Any], sample: Sample) -> list[torch.Tensor]:
-    wider = {**dict.fromkeys((*HALVES, torch.float32), torch.float64), torch.complex64: torch.complex128}
-
-    def widen(x: Any) -> Any:
-        if isinstance(x, torch.dtype):
-            return wider.get(x, x)
-        return x.to(widen(x.dtype)) if isinstance(x, torch.Tensor) else x
-
-    # An op that turns integers into floats computes in the default dtype.
-    default = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float64)
-    try:
-        return answer(function, Sample(*pytree.tree_map(widen, (sample.input, sample.args, sample.kwargs))))
-    finally:
-        torch.set_default_dtype(default)

@@ -27,6 +27,7 @@ MODE = flags.DEFINE_multi_enum("mode", MODES, MODES, "The modes to run.")
 SAMPLE = flags.DEFINE_integer("sample", None, "Run only the sample with this number.", lower_bound=0)
 SEED = flags.DEFINE_integer("seed", 0, "Seeds the samples' values, and the subset.")
 OPSET = flags.DEFINE_integer("opset", DEFAULT_OPSET, "The opset to convert to.")
+CONTRIB_OPS = flags.DEFINE_bool("contrib_ops", False, "Convert for the target's own fused ops too.")
 DEVICE = flags.DEFINE_enum("device", "cpu", list(DEVICES), "What runs the models.")
 REFERENCE = flags.DEFINE_enum("reference", "cpu", REFERENCE_DEVICES, "Where PyTorch computes the expected results.")
 EXPECTATIONS = flags.DEFINE_string("expectations", None, "The absolute path of an expectations file.")
@@ -45,6 +46,7 @@ def harness() -> Iterator[Harness]:
             only_sample=SAMPLE.value,
             seed=SEED.value,
             opset=OPSET.value,
+            contrib_ops=CONTRIB_OPS.value,
             device=DEVICE.value,
             reference=REFERENCE.value,
             expectations=ExpectationsFile(Path(EXPECTATIONS.value)) if EXPECTATIONS.value else None,
@@ -95,7 +97,13 @@ def _rerun_command(test: str, row: Row, narrowed: Mapping[str, object]) -> list[
     # The configs for a GPU choose its builds.
     pins = {} if row.reference == "cuda" or row.device in CUDA_DEVICES else {"torch": row.torch}
     pins |= {} if row.device in CUDA_DEVICES else {"ort": row.onnxruntime}
-    options = {**narrowed, "seed": row.seed, "opset": row.opset, "expectations": EXPECTATIONS.value}
+    options = {
+        **narrowed,
+        "seed": row.seed,
+        "opset": row.opset,
+        "contrib_ops": CONTRIB_OPS.value,
+        "expectations": EXPECTATIONS.value,
+    }
     return [
         *("tools/bazel", "test", os.environ.get("TEST_TARGET", "//...")),
         *(f"--config={config}" for config in configs),

@@ -12,7 +12,9 @@ from torch import fx
 
 from atenforge.conformance.exporting import export
 from atenforge.conformance.harness.errors import StageError
+from atenforge.conformance.spec.gradients import Gradients, differentiate
 from atenforge.conformance.spec.samples import Sample
+from atenforge.converters.engine import schemas
 from atenforge.converters.engine.boundary import finish
 from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.engine.recorder import Recorder
@@ -38,6 +40,13 @@ class Recording:
     graph: fx.Graph
     # Python code read a value from a tensor, so the graph may hold only for these values.
     reads_values: bool
+
+    @property
+    def draws(self) -> bool:
+        """Whether it takes random numbers."""
+        random = (n for n in self.graph.nodes if torch.Tag.nondeterministic_seeded in getattr(n.target, "tags", ()))
+        calls = (schemas.bind(node.target, node.args, node.kwargs) for node in random)
+        return any(call.get("dropout_p", 1) and call.get("training", call.get("train", True)) for call in calls)
 
     def calls(self) -> list[str]:
         """Two recordings with the same calls must be served by the same model."""
@@ -82,6 +91,15 @@ def answer(function: Callable[..., Any], sample: Sample, device: str = "cpu") ->
     return [torch.as_tensor(leaf).resolve_conj().resolve_neg().cpu() for leaf in leaves if leaf is not None]
 
 
+def differentiated(function: Callable[..., Any], sample: Sample, order: int) -> tuple[Gradients, Sample]:
+    if any(x.layout != torch.strided for x in sample.tensors):
+        raise NotApplicableError("ONNX has no sparse tensors")
+    try:
+        return differentiate(function, sample, order)
+    except Exception as error:
+        raise NotApplicableError(f"PyTorch has no such gradient: {first_line(error)}") from error
+
+
 def record(function: Callable[..., Any], sample: Sample) -> Recording:
     expected, recorder = answer(function, sample), Recorder()
     recorder.record(on_tensors(function, sample), [x.clone() for x in sample.tensors])
@@ -111,9 +129,9 @@ def static_trial(recording: Recording, target: Target, *, legalized: bool = True
     return Trial(model, [recording], declared=declared)
 
 
-def export_trial(recording: Recording, function: Callable[..., Any], runtime: str, opset: int) -> Trial:
+def export_trial(recording: Recording, function: Callable[..., Any], **options: Any) -> Trial:
     inputs = tuple(x.clone() for x in recording.sample.tensors)
-    proto = export(on_tensors(function, recording.sample), inputs, runtime=runtime, opset_version=opset).model_proto
+    proto = export(on_tensors(function, recording.sample), inputs, **options).model_proto
     try:
         onnx.checker.check_model(proto, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:

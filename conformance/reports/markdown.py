@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 from atenforge.conformance.reports.changes import Changes
 from atenforge.conformance.reports.summary import counted, dtypes_of, grouped, headline, passes
-from atenforge.conformance.results_file import Row
+from atenforge.conformance.results_file import GRADIENT_MODES, Row
 
 
 def render_markdown(rows: Sequence[Row], changes: Changes | None = None) -> str:
     rows = counted(rows)
-    dtypes = dtypes_of(rows)
+    dtypes = dtypes_of(row for row in rows if row.mode not in GRADIENT_MODES)
+    columns = dtypes + [mode for mode in GRADIENT_MODES if any(row.mode == mode for row in rows)]
     settings = "; ".join(sorted({f"{row.device}, {row.pins}" for row in rows}))
     lines = [
         "# Supported ops",
@@ -21,6 +22,8 @@ def render_markdown(rows: Sequence[Row], changes: Changes | None = None) -> str:
         "",
         "✓ is every sample, a fraction is some, and a blank was not run, mostly because PyTorch lacks that dtype.",
     ]
+    if columns != dtypes:
+        lines[-1] += " The last columns are the [modes](conformance.md#gradients) that take gradients, in any dtype."
     for title, changed in (("Broke", changes.broke), ("Fixed", changes.fixed)) if changes else ():
         cells = grouped(changed, lambda row: f"{row.op} in {row.dtype}")
         lines += [
@@ -35,16 +38,16 @@ def render_markdown(rows: Sequence[Row], changes: Changes | None = None) -> str:
             "",
             f"## {_text(family)}",
             "",
-            _row(["op", *map(_text, dtypes), "why not"]),
-            "|" + "---|" * (len(dtypes) + 2),
+            _row(["op", *map(_text, columns), "why not"]),
+            "|" + "---|" * (len(columns) + 2),
         ]
         for op, of_op in sorted(grouped(of_family, lambda row: row.op).items()):
-            by_dtype = grouped(of_op, lambda row: row.dtype)
+            by_column = grouped(of_op, lambda row: row.mode if row.mode in GRADIENT_MODES else row.dtype)
             reasons = dict.fromkeys(
                 row.message if row.outcome != "failed" else "fails" for row in of_op if row.outcome != "passed"
             )
             lines.append(
-                _row([_text(op), *(_cell(by_dtype.get(dtype, [])) for dtype in dtypes), _text("; ".join(reasons))])
+                _row([_text(op), *(_cell(by_column.get(column, [])) for column in columns), _text("; ".join(reasons))])
             )
     return "\n".join(lines) + "\n"
 

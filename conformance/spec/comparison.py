@@ -37,9 +37,15 @@ class Results:
     tolerances: Sequence[Tolerance] = ()
 
     def assert_close(
-        self, actual: torch.Tensor, expected: torch.Tensor, what: str = "the result", exact: torch.Tensor | None = None
+        self,
+        actual: torch.Tensor,
+        expected: torch.Tensor,
+        what: str = "the result",
+        exact: torch.Tensor | None = None,
+        slack: float = 0.0,
     ) -> None:
-        """With the case's tolerance for the dtype of `expected`."""
+        """With the case's tolerance for the dtype of `expected`. An element also passes if it is nearer to the
+        `exact` result than `expected` is, or within the tolerance and `slack` of it."""
         compare_types(actual, expected, what)
         if expected.dtype != torch.complex32 and torch.equal(actual, expected):
             return
@@ -53,7 +59,7 @@ class Results:
                 good |= ~got.isfinite() & ~want.isfinite()
             if exact is not None and exact.shape == want.shape:
                 exact = exact.to(wide)
-                nearer = torch.isclose(got, exact, rtol, atol) | ((got - exact).abs() <= (want - exact).abs())
+                nearer = torch.isclose(got, exact, rtol, atol + slack) | ((got - exact).abs() <= (want - exact).abs())
                 good |= (nearer & got.isfinite()) | (actual == exact.to(actual.dtype))
         else:
             good = actual == expected

@@ -11,9 +11,13 @@ import torch
 from atenforge.conformance.spec.gates import ALWAYS, Environment, Gate
 from atenforge.conformance.spec.samples import Sample
 
-Mode = Literal["static", "numerics", "inplace", "dynamic", "export", "plain"]
+Mode = Literal[
+    "static", "numerics", "inplace", "dynamic", "export", "plain", "backward", "dynamic_backward", "double_backward"
+]
 Stage = Literal["convert", "load", "run", "mismatch", "crash"]
 MODES: tuple[Mode, ...] = get_args(Mode)
+# The modes that take gradients, with the order of the derivative.
+GRADIENT_ORDERS: dict[Mode, int] = {"backward": 1, "dynamic_backward": 1, "double_backward": 2}
 
 
 @dataclasses.dataclass(frozen=True)

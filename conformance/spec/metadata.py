@@ -71,6 +71,8 @@ class OpCase:
         self.fixed_dims, self.resize = fixed_dims, resize
         self.expectations: list[Expectation] = []
         self.tolerances: list[Tolerance] = []
+        self.is_differentiated = not (opinfo or samples)
+        self.unique_results: Callable[[Any], Any] | None = None
         self.judged_as = judged_as
         if judged_as:
             self.expectations, self.tolerances = list(judged_as.expectations), list(judged_as.tolerances)
@@ -101,6 +103,12 @@ class OpCase:
     def judged_in_float64(self, *, dtypes: Collection[torch.dtype] = HALVES, **scope: Any) -> OpCase:
         """An element also passes if it is close to PyTorch's float64 result, or nearer to it than PyTorch's own."""
         self.tolerances.append(Tolerance(Scope(dtypes=dtypes, **scope), in_float64=True))
+        return self
+
+    def differentiated(self, unique_results: Callable[[Any], Any] | None = None) -> OpCase:
+        """Runs the backward modes, as an OpInfo under its own name does unasked. Where PyTorch leaves the results
+        open, as it does an eigenvector's sign, `unique_results` makes of them what is to be differentiated."""
+        self.is_differentiated, self.unique_results = True, unique_results
         return self
 
     @property

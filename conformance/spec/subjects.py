@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from atenforge.conformance.spec.drawing import numerics_samples, usual_samples
-from atenforge.conformance.spec.entries import Mode
+from atenforge.conformance.spec.entries import GRADIENT_ORDERS, Mode
 from atenforge.conformance.spec.metadata import ALL_DTYPES, OpCase
 from atenforge.conformance.spec.samples import Sample
 from atenforge.ops.core.dtypes import dtype_name
@@ -52,11 +52,19 @@ class Subject:
 
     def function(self, mode: Mode) -> Callable[..., Any]:
         function: Callable[..., Any] = self.info.inplace_variant if mode == "inplace" else self.case.op or self.info.op
+        if mode in GRADIENT_ORDERS and (unique_results := self.case.unique_results):
+            return lambda *args, **kwargs: unique_results(function(*args, **kwargs))
         return function
+
+    def has_gradients(self, dtype: torch.dtype) -> bool:
+        has_autograd = self.info is None or self.info.supports_autograd
+        return self.case.is_differentiated and has_autograd and (dtype.is_floating_point or dtype.is_complex)
 
     def samples(self, dtype: torch.dtype, mode: Mode, seed: int = 0) -> list[Sample]:
         """The samples that `mode` runs; a sample's number is its position here."""
         if mode == "plain" and not self.case.plain:
+            return []
+        if mode in GRADIENT_ORDERS and not self.has_gradients(dtype):
             return []
         if mode == "numerics" and self.case.judged_as:
             return []  # That case runs the same lowering on the same values.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import torch
 
 from atenforge.conformance import OpCase, Results
@@ -114,9 +116,30 @@ def is_lu(results: Results) -> None:
     _assert_near(p @ lower @ upper, _wide(a), a, "P L U")
 
 
+def _unsigned_svd(factors: Sequence[torch.Tensor], *, transposed: bool = True) -> list[torch.Tensor]:
+    """All that does not depend on the vectors' signs, or on how a full basis is completed."""
+    u, s, v = factors
+    u, v = u[..., : s.shape[-1]], (v.mH if transposed else v)[..., : s.shape[-1]]
+    return [s, u.abs(), v.abs(), u @ v.mH]
+
+
+def _unsigned_legacy_svd(factors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    return _unsigned_svd(factors, transposed=False)
+
+
+def _in_order(values: torch.Tensor, vectors: torch.Tensor | None = None) -> list[torch.Tensor]:
+    """Eigenvalues along a line that tells conjugates apart, and the sizes of their vectors' entries."""
+    order = (values.real + 0.1 * values.imag).detach().argsort(-1)
+    if vectors is None:
+        return [values.gather(-1, order)]
+    return [values.gather(-1, order), vectors.abs().gather(-1, order.unsqueeze(-2).expand(vectors.shape))]
+
+
 CASES = [
-    OpCase("linalg.svd", spectra.svd, comparison=is_svd),
-    OpCase("svd", spectra.legacy_svd, comparison=lambda results: is_svd(results, transposed=False)),
+    OpCase("linalg.svd", spectra.svd, comparison=is_svd).differentiated(_unsigned_svd),
+    OpCase("svd", spectra.legacy_svd, comparison=lambda results: is_svd(results, transposed=False)).differentiated(
+        _unsigned_legacy_svd
+    ),
     OpCase("linalg.svdvals", spectra.svdvals, comparison=has_singular_values),
     OpCase(
         "_linalg_svd",
@@ -133,13 +156,17 @@ CASES = [
         op=lambda a: aten._linalg_svd(a, compute_uv=False),
         comparison=lambda results: has_singular_values(results, 1),
     ),
-    OpCase("linalg.eigh", spectra.eigh, comparison=is_eigh),
+    OpCase("linalg.eigh", spectra.eigh, comparison=is_eigh).differentiated(lambda found: (found[0], found[1].abs())),
     OpCase("linalg.eigvalsh", spectra.eigvalsh, comparison=is_eigh),
     OpCase(
         "_linalg_eigh", spectra.eigh, samples=samples.squares, dtypes=DTYPES, op=aten._linalg_eigh, comparison=is_eigh
     ),
-    OpCase("linalg.eig", eigenvalues.eig, comparison=is_eig, resize=samples.redrawn),
-    OpCase("linalg.eigvals", eigenvalues.eigvals, comparison=has_eigenvalues, resize=samples.redrawn),
+    OpCase("linalg.eig", eigenvalues.eig, comparison=is_eig, resize=samples.redrawn).differentiated(
+        lambda found: _in_order(*found)
+    ),
+    OpCase("linalg.eigvals", eigenvalues.eigvals, comparison=has_eigenvalues, resize=samples.redrawn).differentiated(
+        _in_order
+    ),
     OpCase(
         "_linalg_eigvals",
         samples=samples.squares,
@@ -157,8 +184,8 @@ CASES = [
         resize=samples.redrawn,
     ),
     OpCase("eig.defective", samples=samples.defective, op=torch.linalg.eig, dtypes=DTYPES, comparison=has_eigenvectors),
-    OpCase("svd_lowrank", spectra.svd, comparison=is_projection),
-    OpCase("pca_lowrank", spectra.svd, comparison=is_projection),
+    OpCase("svd_lowrank", spectra.svd, comparison=is_projection).differentiated(_unsigned_legacy_svd),
+    OpCase("pca_lowrank", spectra.svd, comparison=is_projection).differentiated(_unsigned_legacy_svd),
     OpCase("svd.hard", samples=samples.any_rank, op=torch.linalg.svd, dtypes=DTYPES, comparison=is_svd),
     OpCase("eigh.hard", samples=samples.hermitian, op=torch.linalg.eigh, dtypes=DTYPES, comparison=is_eigh),
     OpCase("qr.hard", qr.linalg_qr, samples=samples.any_rank, op=torch.linalg.qr, dtypes=DTYPES, comparison=is_qr),

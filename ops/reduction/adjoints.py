@@ -15,9 +15,9 @@ from atenforge.ops.reduction.blocks import fold_blocks, items_per_block
 
 
 def filter_adjoint(g: Builder, gradient: Tensor, dim: int, size: Dim, taps: Tensor, weights: Tensor | None) -> Tensor:
-    """The gradient of `x`, which has `size` elements along the negative `dim`, where y[i] = Σ weights[k, i] x[taps[k, i]].
+    """The gradient of `x`, where y[i] = Σ weights[k, i] x[taps[k, i]] along the negative `dim`.
 
-    A tap of `size` reads nothing. Without `weights`, each is 1.
+    `x` has `size` elements there, and a tap of `size` reads nothing. Without `weights`, each is 1.
     """
     shape = list(gradient.shape)
     count, shape[dim] = shape[dim], size

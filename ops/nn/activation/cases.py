@@ -8,6 +8,8 @@ from atenforge.ops.nn.activation import backward, piecewise, randomized, samples
 
 _ROUNDED_SUM = "PyTorch rounds the sum of the exponentials to half precision"
 
+_WIDE = (torch.float32, torch.float64)
+
 CASES = [
     OpCase("nn.functional.relu", piecewise.relu),
     OpCase("nn.functional.relu6", piecewise.relu6),
@@ -52,7 +54,7 @@ CASES = [
     ),
     OpCase("nn.functional.glu", smooth.glu),
     OpCase("nn.functional.elu", smooth.elu),
-    OpCase("aten.elu", smooth.elu, samples=samples.scaled_elu, op=aten.elu.default, dtypes=FLOATS),
+    OpCase("aten.elu", smooth.elu, samples=samples.scaled_elu, op=aten.elu.default, dtypes=FLOATS).differentiated(),
     OpCase("nn.functional.selu", smooth.selu),
     OpCase("nn.functional.celu", smooth.celu),
     OpCase("nn.functional.softplus", smooth.softplus),
@@ -65,6 +67,8 @@ CASES = [
         op=aten.log_sigmoid_forward.default,
     ),
     OpCase("nn.functional.softsign"),
+    OpCase("activations.kinks", samples=samples.kinks, op=samples.applied, dtypes=FLOATS).differentiated(),
+    OpCase("glu_jvp", backward.glu_tangent, samples=samples.glu_tangents, op=aten.glu_jvp.default, dtypes=_WIDE),
     OpCase("nn.functional.tanhshrink").judged_in_float64(
         reason="PyTorch rounds the tanh to half precision before it subtracts"
     ),

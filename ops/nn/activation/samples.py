@@ -63,3 +63,23 @@ def slopes_in_range(results: Results) -> None:
     assert_same_distribution(ours, theirs)
     for slopes in noise:
         results.assert_close(x * slopes, output)
+
+
+def kinks(make: Make) -> Iterator[Sample]:
+    """Where an activation has no derivative, and PyTorch picks one side's. In place, autograd saves the result."""
+    x = torch.tensor([-6, -3, -1, -0.5, 0, 0.5, 1, 3, 6, 20], dtype=make.dtype)
+    for name in ("relu", "relu6", "hardtanh", "hardsigmoid", "hardswish", "leaky_relu", "elu", "celu", "selu"):
+        yield sample(x, name)
+        yield sample(x, name, inplace=True)
+    for name in ("hardshrink", "softshrink", "softplus", "logsigmoid"):
+        yield sample(x, name)
+
+
+def applied(x: torch.Tensor, name: str, **options: bool) -> torch.Tensor:
+    return getattr(torch.nn.functional, name)(x.clone(), **options)
+
+
+def glu_tangents(make: Make) -> Iterator[Sample]:
+    for dim in (0, -1):
+        x = make(4, 3, 6)
+        yield sample(torch.nn.functional.glu(x, dim), x, make(4, 3, 6), dim)

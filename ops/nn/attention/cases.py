@@ -28,7 +28,8 @@ CASES = [
         resize=samples.with_heads,
     )
     .judged_in_float64(reason=_ROUNDED_WEIGHTS)
-    .tolerance({torch.float32: (1.3e-6, 1e-5)}, of_scale=True, reason=_LARGE_SCORES),
+    .tolerance({torch.float32: (1.3e-6, 1e-5)}, of_scale=True, reason=_LARGE_SCORES)
+    .differentiated(),
     OpCase(
         "scaled_dot_product_attention.dropout",
         samples=samples.exposed_weights,
@@ -40,6 +41,7 @@ CASES = [
     ),
     OpCase(_MULTI_HEAD, nondeterministic=True, comparison=samples.finite_alike),
     OpCase("multi_head_attention_forward.without_dropout", opinfo=_MULTI_HEAD, wrangler=samples.without_dropout)
+    .differentiated()
     .tolerance({torch.float32: (1.3e-6, 1e-5)}, of_scale=True, reason=_LARGE_SCORES)
     .judged_in_float64(reason="PyTorch rounds each step, the scores too, to half precision")
     .tolerance({torch.float16: (1e-3, 2e-3)}, of_scale=True, reason=_ROUNDED_STEPS),
@@ -50,7 +52,9 @@ CASES = [
         op=functional.scaled_dot_product_attention,
         dtypes=FLOATS,
         resize=samples.with_heads,
-    ).judged_in_float64(reason=_ROUNDED_WEIGHTS),
+    )
+    .judged_in_float64(reason=_ROUNDED_WEIGHTS)
+    .differentiated(),
     OpCase(
         "_scaled_dot_product_attention_math",
         kernels.math_path,
@@ -66,7 +70,9 @@ CASES = [
         op=aten._scaled_dot_product_flash_attention_for_cpu.default,
         dtypes=FLOATS,
         resize=samples.whole_groups,
-    ).judged_in_float64(reason=_ROUNDED_WEIGHTS),
+    )
+    .judged_in_float64(reason=_ROUNDED_WEIGHTS)
+    .differentiated(),
     OpCase(
         "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu",
         kernels.flash_for_cpu,

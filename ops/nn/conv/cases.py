@@ -39,7 +39,7 @@ CASES = [
         for name in ("conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
     ),
     *(
-        _transposing(name, convolution.convolution, op, samples=calls, op=op, dtypes=_DTYPES)
+        _transposing(name, convolution.convolution, op, samples=calls, op=op, dtypes=_DTYPES).differentiated()
         for name, op, calls in (
             ("convolution", aten.convolution.default, samples.convolutions),
             ("_convolution", aten._convolution.default, samples.traced_convolutions),
@@ -61,9 +61,9 @@ CASES = [
             dtypes=_DTYPES,
         )
     ),
-    _long_sums(
-        OpCase("conv_tbc", convolution.conv_tbc, samples=samples.time_first, op=torch.conv_tbc, dtypes=FLOATS)
-    ).judged_in_float64(reason=_HALF_SUMS),
+    _long_sums(OpCase("conv_tbc", convolution.conv_tbc, samples=samples.time_first, op=torch.conv_tbc, dtypes=FLOATS))
+    .judged_in_float64(reason=_HALF_SUMS)
+    .differentiated(),
     OpCase("nn.functional.unfold", columns.im2col),
     OpCase(
         "nn.functional.fold",
@@ -71,5 +71,7 @@ CASES = [
         samples=samples.folds,
         op=functional.fold,
         dtypes=(*FLOATS, torch.bool, torch.complex64),
-    ).judged_in_float64(reason=_HALF_SUMS),
+    )
+    .judged_in_float64(reason=_HALF_SUMS)
+    .differentiated(),
 ]

@@ -23,6 +23,8 @@ def _slope(g: Builder, differences: Tensor, distances: Tensor, p: float) -> Tens
 @lowers(aten._cdist_backward.default, promotion=PROMOTE)
 def cdist_backward(g: Builder, gradient: Tensor, a: Tensor, b: Tensor, p: float, distances: Tensor) -> Tensor:
     """For the points of `a`, in every batch of the result."""
+    if distances.is_empty or a.is_empty:  # PyTorch then leaves the batches of `a` as they are.
+        return g.full(a.shape, 0, a.dtype)
     zeros = g.full([*distances.shape[:-2], *a.shape[-2:]], 0, a.dtype)
     if p == 0:
         return zeros

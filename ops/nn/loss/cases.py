@@ -24,7 +24,7 @@ _WITH_HALVES = [
     OpCase("nn.functional.binary_cross_entropy", pointwise.binary_cross_entropy),
     OpCase(
         "binary_cross_entropy.certain", samples=samples.certainties, op=aten.binary_cross_entropy.default, dtypes=FLOATS
-    ),
+    ).differentiated(),
     OpCase("nn.functional.binary_cross_entropy_with_logits", pointwise.binary_cross_entropy_with_logits),
     OpCase("nn.functional.kl_div", pointwise.kullback_leibler),
     OpCase("nn.functional.poisson_nll_loss", pointwise.poisson),
@@ -58,7 +58,7 @@ _WITH_HALVES = [
         op=functional.cross_entropy,
         resize=samples.with_classes,
         dtypes=FLOATS,
-    ),
+    ).differentiated(),
     OpCase(
         "nn.functional.linear_cross_entropy",
         likelihood.linear_cross_entropy,
@@ -100,7 +100,7 @@ CASES = [
         op=functional.ctc_loss,
         resize=samples.with_known_labels,
         dtypes=_FULL_PRECISION,
-    ),
+    ).differentiated(),
     # PyTorch leaves log alpha uninitialized beyond each example's lengths.
     *(
         OpCase(

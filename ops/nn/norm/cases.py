@@ -77,7 +77,9 @@ CASES = [
         op=aten._weight_norm.default,
         resize=samples.not_empty,
         dtypes=FLOATS,
-    ).judged_in_float64(reason=_ROUNDED_STEPS),
+    )
+    .judged_in_float64(reason=_ROUNDED_STEPS)
+    .differentiated(),
     OpCase(
         "_weight_norm_interface",
         weight.weight_norm_with_lengths,

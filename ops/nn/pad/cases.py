@@ -20,7 +20,7 @@ CASES = [
             samples=functools.partial(samples.overlapping_crops, rank=rank),
             op=getattr(aten, f"{mode}_pad{rank}d").default,
             dtypes=_NUMBERS,
-        )
+        ).differentiated()
         for mode, lowering in (("reflection", padding.reflect), ("replication", padding.replicate))
         for rank in (1, 2, 3)
     ),

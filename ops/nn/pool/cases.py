@@ -31,7 +31,7 @@ def _picks_from_each_plane(results: Results, rank: int) -> None:
 
 def _own(name: str, calls: Callable[..., Iterator[Sample]], rank: int, dtypes: Sequence[torch.dtype]) -> OpCase:
     op = getattr(aten, name).default if hasattr(aten, name) else getattr(functional, name)
-    return OpCase(name, samples=functools.partial(calls, rank=rank), op=op, dtypes=dtypes)
+    return OpCase(name, samples=functools.partial(calls, rank=rank), op=op, dtypes=dtypes).differentiated()
 
 
 CASES = [

@@ -39,12 +39,12 @@ def _filtered_backward(
     wide = gradient.to(opmath(gradient.dtype))
     axes = resized_axes(g, shape[2:], gradient.shape[2:], scales, align_corners)
     for axis in axes:
-        # Whatever the scales, the linear kernels copy an axis whose size stays, and the others an image whose sizes do.
-        copied = _keep_sizes(g, [axis] if kernel is filters.LINEAR else axes)
         if axis.follows_sizes and known(axis.count == axis.size):
             continue
         taps, weights = filters.taps_and_weights(g, axis, kernel, wide.dtype)
-        if not axis.follows_sizes or (align_corners and kernel.antialias):
+        if not (axis.follows_sizes or kernel.antialias):
+            # Whatever the scales, the linear kernel copies an axis whose size stays, and the cubic one such an image.
+            copied = _keep_sizes(g, [axis] if kernel is filters.LINEAR else axes)
             is_first = g.positions(taps, 0) == 0
             taps = g.where(copied, g.where(is_first, g.positions(taps, 1), axis.size), taps)
             weights = g.where(copied, 1, weights)

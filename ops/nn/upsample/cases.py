@@ -31,7 +31,7 @@ def _overload_case(full_name: str, overload: str) -> OpCase:
         resize=samples.wider_than_one if filtered and rank == 2 else None,
         comparison=samples.zero_beyond_the_input if name.endswith("_aa") else None,
         enabled_if=torch_version >= "2.13" if "lanczos" in name else ALWAYS,
-    )
+    ).differentiated()
 
 
 CASES = [
@@ -72,14 +72,14 @@ CASES = [
         matcher=lambda given: given.input.shape[1] * given.args[0].numel() > 10_000,
         reason="the evaluator loops over the points in Python, for up to an hour a sample",
     ),
-    OpCase("grid_sampler", samples=samples.far_points, op=aten.grid_sampler.default, dtypes=FLOATS).judged_in_float64(
-        reason=_HALVES
-    ),
+    OpCase("grid_sampler", samples=samples.far_points, op=aten.grid_sampler.default, dtypes=FLOATS)
+    .judged_in_float64(reason=_HALVES)
+    .differentiated(),
     OpCase(
         "affine_grid_generator",
         grids.affine_grid,
         samples=samples.affine_maps,
         op=aten.affine_grid_generator.default,
         dtypes=(torch.float32, torch.float64),
-    ),
+    ).differentiated(),
 ]

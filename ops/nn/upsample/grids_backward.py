@@ -85,7 +85,7 @@ def _taps(g: Builder, coordinate: Tensor, size: Dim, mode: str, outside: str, al
 
 
 def _direction(g: Builder, position: Tensor, length: Tensor, outside: str, align_corners: bool) -> Tensor:
-    """How a position that was moved into the image follows the given one: 1, -1 if mirrored, or 0 if held at an edge."""
+    """How a position, once moved into the image, follows the given one: 1, -1 if mirrored, or 0 at an edge."""
     direction = g.tensor(1, position.dtype)
     if outside == "zeros":
         return direction

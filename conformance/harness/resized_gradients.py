@@ -1,0 +1,81 @@
+"""The `dynamic_backward` mode: one exported gradient, run at each of several sizes that PyTorch takes.
+
+An axis is dynamic if it varies among those, and axes that vary alike share a name. So what the sample's own arguments
+fix stays fixed, and the gradients of the results get their names without a rule for each op.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from atenforge.conformance.harness.dynamic import refilled
+from atenforge.conformance.harness.trials import (
+    NotApplicableError,
+    Recording,
+    Trial,
+    answer,
+    differentiated,
+    export_trial,
+)
+from atenforge.conformance.spec.gradients import Gradients, without_seeds
+from atenforge.conformance.spec.metadata import OpCase
+from atenforge.conformance.spec.samples import Sample
+
+
+def resized_gradients_trial(recording: Recording, function: Gradients, case: OpCase, **options: Any) -> Trial:
+    recordings = [recording, *_at_other_sizes(recording, function, case)]
+    if len(recordings) == 1:
+        raise NotApplicableError("PyTorch takes it at no other size")
+    axes = _dynamic_axes([each.sample for each in recordings])
+    trial = export_trial(recording, function, input_names=list(axes), dynamic_axes=axes, **options)
+    return dataclasses.replace(trial, recordings=recordings)
+
+
+def _dynamic_axes(samples: Sequence[Sample]) -> dict[str, dict[int, str]]:
+    axes = {}
+    for position, tensors in enumerate(zip(*(sample.tensors for sample in samples), strict=True)):
+        sizes = zip(*(x.shape for x in tensors), strict=True)
+        axes[f"input_{position}"] = {i: "_".join(map(str, ["n", *n])) for i, n in enumerate(sizes) if len(set(n)) > 1}
+    return axes
+
+
+def _at_other_sizes(recording: Recording, function: Gradients, case: OpCase) -> Iterator[Recording]:
+    types = _types(recording)
+    for sample in _resized(without_seeds(recording.sample)):
+        with contextlib.suppress(NotApplicableError):
+            if mended := case.resize(sample) if case.resize else sample:
+                gradients, seeded = differentiated(function.function, mended, 1)
+                other = dataclasses.replace(recording, sample=seeded, expected=answer(gradients, seeded))
+                if gradients.by == function.by and _types(other) == types:
+                    yield other
+
+
+def _types(recording: Recording) -> list[tuple[int, torch.dtype]]:
+    """A graph can't change these with its sizes."""
+    return [(x.ndim, x.dtype) for x in (*recording.sample.tensors, *recording.expected)]
+
+
+def _resized(sample: Sample) -> Iterator[Sample]:
+    """Some of PyTorch's backward kernels write out of bounds at tiny sizes, so only a leading dim shrinks, to 1."""
+    varying = sorted({size for x in sample.tensors for size in x.shape if size > 1})
+    inner = {size for x in sample.tensors for size in x.shape[1:]}
+    changes = [{size: size + 3 for size in varying}] * (len(varying) > 1)
+    changes += [{size: size + 1} for size in varying] + [{size: 1} for size in varying if size not in inner]
+    generator = torch.Generator().manual_seed(0)
+    for change in changes:
+        tensors = (refilled(x, [change.get(size, size) for size in x.shape], generator) for x in sample.tensors)
+        yield sample.with_tensors(
+            [_without_ties(x, old, generator) for x, old in zip(tensors, sample.tensors, strict=True)]
+        )
+
+
+def _without_ties(x: torch.Tensor, original: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+    """A tensor grows by repeating its values. PyTorch leaves open which of two equal ones gets a gradient."""
+    if x.numel() <= original.numel() or not x.is_floating_point():
+        return x
+    return x * (1 - torch.rand(x.shape, generator=generator) / 64).to(x.dtype)
