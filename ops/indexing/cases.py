@@ -4,7 +4,7 @@ import torch
 
 from atenforge.conformance import OpCase
 from atenforge.ops import FLOATS, aten
-from atenforge.ops.indexing import advanced, elements, masks, samples, slices
+from atenforge.ops.indexing import advanced, backward, elements, masks, samples, slices
 
 _ROUNDS_EACH_STEP = "PyTorch rounds to half precision after each update, and we round once"
 
@@ -49,4 +49,7 @@ CASES = [
     OpCase("nonzero_static", masks.nonzero_static),
     OpCase("masked_select", masks.masked_select),
     OpCase("masked_scatter", masks.masked_scatter),
+    OpCase(
+        "unfold.overlapping", backward.unfold_backward, samples=samples.windows, op=torch.Tensor.unfold, dtypes=FLOATS
+    ).differentiated(),
 ]

@@ -92,3 +92,9 @@ def slice_writes(make: Make) -> Iterator[Sample]:
     for dim, start, end, step in ((0, None, None, 1), (1, -4, -2, 1), (1, 2, 99, 1), (-1, 4, 2, 1), (0, -9, None, 2)):
         x = make(5, 7)
         yield sample(x, torch.ops.aten.slice(make(5, 7), dim, start, end, step), dim, start, end, step)
+
+
+def windows(make: Make) -> Iterator[Sample]:
+    """That overlap, touch, and leave gaps."""
+    for step in (1, 3, 4):
+        yield sample(make(2, 11, 5), 1, 3, step)
