@@ -36,6 +36,9 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--runtime", default="onnxruntime", help="onnxruntime (default), onnxruntime==1.20, onnxruntime-cuda or onnx"
     )
+    parser.add_argument("--contrib-ops", action="store_true", help="allow the runtime's own fused ops")
+    parser.add_argument("--state", action="store_true", help="make what lasts between calls inputs and outputs")
+    parser.add_argument("--copy-tied-weights", action="store_true", help="store a weight in each layout that is read")
     profile = parser.add_argument_group("dynamic shapes", "Axes on which these differ become dynamic.")
     for point, word in (("min", "smallest"), ("opt", "usual"), ("max", "largest")):
         example = f"the {word} shapes, such as x:1x3x224x224,mask:1x224"
@@ -63,6 +66,9 @@ def model_arguments(options: argparse.Namespace) -> dict[str, Any]:
         "output_names": options.output_names,
         "opset_version": options.opset,
         "runtime": options.runtime,
+        "contrib_ops": options.contrib_ops,
+        "state": options.state,
+        "copy_tied_weights": options.copy_tied_weights,
     }
 
 

@@ -1,0 +1,99 @@
+"""Each opset, on the ops whose nodes differ there. `--test_arg=--opset=N` runs any family's whole suite at one."""
+
+import onnx
+import pytest
+import torch
+from torch import nn
+
+from atenforge import ExportError, export
+from atenforge.conformance.harness.driver import Harness
+from atenforge.conformance.spec.families import cases_of, family_names, op_tests
+from atenforge.ops.runtimes.choice import parse_target
+
+ALL_TESTS = op_tests({family: cases_of(family) for family in family_names()})
+LOADED = parse_target().opsets
+
+# An opset before 18 is listed with the ops that change at the next, and a later one with those that change at it.
+# A name without a dtype is float32's.
+DIFFERING = {
+    11: "ge le-int32 maximum-int64 minimum-int32 clamp-int32 max_pool2d_with_indices nn.functional.celu",
+    12: """softmax log_softmax split_with_sizes sum squeeze unsqueeze nn.functional.interpolate.bilinear
+        nn.functional.interpolate.nearest""",
+    13: "reshape flatten tril triu-int32 nn.functional.relu-int32 nn.functional.hardswish add-int8",
+    14: "expand_as nn.functional.batch_norm",
+    15: """scatter_add scatter_add-bool index_put index_add scatter_reduce.prod nn.functional.grid_sample
+        torchvision.roi_align""",
+    16: "nn.functional.layer_norm norms.off_centre fft.fft fft.rfft",
+    17: """bitwise_and-int64 bitwise_or-int8 bitwise_xor-uint8 bitwise_not-int32 scatter_reduce.amax scatter_reduce.nan
+        amax mean nn.functional.fold nn.functional.mish""",
+    18: "nn.functional.gelu nn.functional.grid_sample torchvision.deform_conv2d",
+    19: "fft.fft torchvision.deform_conv2d",
+    22: "rand nn.functional.dropout",
+    23: "scaled_dot_product_attention.masks scaled_dot_product_attention.without_dropout nn.functional.rms_norm",
+    24: "scaled_dot_product_attention.masks",
+    25: "scaled_dot_product_attention.masks",
+    28: "remainder remainder-int32 fmod logsumexp",
+}
+
+
+@pytest.mark.parametrize("opset", [opset for opset in DIFFERING if opset in LOADED])
+def test_the_ops_that_differ(opset):
+    tests = [ALL_TESTS.get(name) or ALL_TESTS[f"{name}-float32"] for name in DIFFERING[opset].split()]
+    with Harness(opset=opset, modes=("static", "dynamic", "numerics")) as harness:
+        results = [result for test in tests for result in harness.run(*test)]
+    failures = [str(result) for result in results if result.row.outcome == "failed"]
+    assert not failures, "\n".join(failures[:5])
+    assert len({result.row.op for result in results if result.row.outcome == "passed"}) == len(
+        {t.subject for t in tests}
+    )
+
+
+class Mixed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.Hardswish(), nn.Upsample(scale_factor=2))
+        self.pool = nn.Sequential(nn.ZeroPad2d(2), nn.MaxPool2d(2))  # The runtime would pad with -inf instead.
+        self.encoder = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True, activation="gelu")
+
+    def forward(self, images):
+        maps = self.pool(self.stem(images) - 5)
+        tokens = self.encoder(maps.flatten(2).transpose(1, 2))
+        return maps, (tokens if images.sum() > 0 else -tokens).log_softmax(1)
+
+
+@pytest.mark.parametrize("opset", LOADED)
+@pytest.mark.parametrize("runtime", ["onnxruntime", "onnx"])
+def test_a_model_is_valid_and_right(opset, runtime):
+    torch.manual_seed(0)
+    model, axes = Mixed().eval(), {0: "batch", 2: "height"}
+    program = export(model, (torch.randn(2, 3, 6, 6),), dynamic_shapes=(axes,), opset_version=opset, runtime=runtime)
+    onnx.checker.check_model(program.model_proto, full_check=True)
+    assert dict(program.model.opset_imports) == {"": opset}
+    for images in (torch.rand(3, 3, 5, 6), -torch.rand(1, 3, 8, 6)):
+        torch.testing.assert_close(program(images), model(images), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 4), (0, 3, 4), (2, 0, 4), (0, 3, 0), (0, 0, 0)])
+def test_a_reshape_keeps_its_zeros_without_allowzero(shape):
+    def model(x):
+        return x.reshape(x.shape[2], x.shape[0], 1, x.shape[1])
+
+    program = export(model, (torch.ones(2, 3, 4),), dynamic_shapes=({0: "a", 1: "b", 2: "c"},), opset_version=13)
+    x = torch.randn(shape)
+    assert program(x)[0].equal(model(x))
+
+
+def test_a_backported_scatter_fails_on_an_index_out_of_bounds():
+    x, index = torch.ones(2, 3), torch.tensor([[0], [2]])
+    program = export(lambda x, index: x.scatter_add(1, index, x), (x, index), opset_version=13)
+    with pytest.raises(ExportError, match="out of bounds"):
+        program(x, torch.tensor([[3], [0]]))
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [(lambda x: x.bfloat16(), "no bfloat16 at opset 11"), (torch.fft.rfft, "needs opset 17")],
+)
+def test_what_an_old_opset_cannot_say_is_refused(function, words):
+    with pytest.raises(ExportError, match=words):
+        export(function, (torch.ones(8192),), opset_version=11)
