@@ -37,6 +37,8 @@ def add_parser(commands: Any) -> None:
         "--expectations", type=Path, metavar="FILE", help="a TOML file of the failures that you know of"
     )
     parser.add_argument("--opset", type=int, choices=range(11, 29), default=20, metavar="11..28")
+    parser.add_argument("--contrib-ops", action="store_true", help="allow the runtime's own fused ops")
+    parser.add_argument("--mode", action="append", help="such as static or backward (default: all)")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-o", "--output", type=Path, default=Path(FILE_NAME), help="(default: %(default)s)")
     parser.set_defaults(run=run)
@@ -74,7 +76,8 @@ def run(options: argparse.Namespace) -> int:
     if options.random_shapes and (options.family or options.exhaustive or options.reference != "cpu"):
         raise ResultsError("--random-shapes does not go with --family, --exhaustive or --reference")
     expectations = options.expectations and ExpectationsFile(options.expectations)
-    settings = {name: getattr(options, name) for name in ("exhaustive", "seed", "opset", "device", "reference")}
+    names = ("exhaustive", "seed", "opset", "contrib_ops", "device", "reference")
+    settings = {name: getattr(options, name) for name in names} | ({"modes": options.mode} if options.mode else {})
     rows, failures = [], 0
     with replacing(options.output) as file, Harness(expectations=expectations, **settings) as harness:
         for test in tqdm(_chosen_tests(harness, options), unit="op", leave=False, disable=None):
