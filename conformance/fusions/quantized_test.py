@@ -1,6 +1,6 @@
 import pytest
 import torch
-import torch.ao.quantization.fx._decomposed  # noqa: F401  It defines the ops.
+import torch.ao.quantization.fx._decomposed  # It defines the ops.
 
 from atenforge.conformance.fusions.judging import matching, needs_runtime, nodes, settings
 
