@@ -20,6 +20,7 @@ class Design:
     head_norms: bool = False
     one_projection: bool = False
     window: int | None = None  # Of the first layer.
+    additive_mask: bool = False
 
 
 class Norm(nn.Module):
@@ -77,6 +78,7 @@ class Decoder(nn.Module):
         x, presents = self.embedding(ids), []
         for i, layer in enumerate(self.layers):
             own = seen & (queries - keys < self.design.window) if self.design.window and i == 0 else seen
+            own = torch.where(own, 0.0, torch.finfo().min) if self.design.additive_mask else own
             x, present = layer(x, torch.cat([angles, angles], -1), own, past[2 * i : 2 * i + 2])
             presents += present
         return functional.linear(self.norm(x), self.embedding.weight), presents

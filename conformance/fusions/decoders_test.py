@@ -81,9 +81,17 @@ def test_a_standard_file_copies_no_heads(opset):
     assert len(nodes(program, "RotaryEmbedding")) == (2 * LAYERS if opset == 23 else 0)
 
 
-def test_an_older_runtime_gets_no_kernel_that_would_refuse_a_batch():
-    program = matching(exported("plain")[0], runs(), SHAPES, runtime="onnxruntime==1.26")
-    assert not nodes(program, "GroupQueryAttention")
+@pytest.mark.parametrize(
+    ("design", "runtime"), [(Design(window=3), "onnxruntime==1.26"), (Design(additive_mask=True), "onnxruntime")]
+)
+def test_runs_that_the_kernel_refuses_go_to_standard_nodes(design, runtime):
+    torch.manual_seed(0)
+    model, empty_past = Decoder(design).eval(), padded_inputs(3, 1, 0)[2]
+    program = matching(model, runs(), SHAPES, runtime=runtime)
+    assert len(nodes(program, "GroupQueryAttention")) == len(nodes(program, "Softmax")) == LAYERS
+    assert_decodes_in_place(model, program, empty_past, chunks=(5, 1, 1))
+    with pytest.raises(RuntimeError, match=r"[Ss]hape"):
+        assert_decodes_in_place(model, program, empty_past, chunks=(5, 2))
 
 
 def attend(x, mask, keys, values):

@@ -55,10 +55,11 @@ def step_in_place(program: Any, inputs: Sequence[torch.Tensor], buffers: Sequenc
     return torch.from_numpy(binding.get_outputs()[0].numpy())
 
 
-def assert_decodes_in_place(step: Callable[..., Any], program: Any, empty_past: Sequence[torch.Tensor]) -> None:
+def assert_decodes_in_place(
+    step: Callable[..., Any], program: Any, empty_past: Sequence[torch.Tensor], chunks: Sequence[int] = (5, 1, 3, 1)
+) -> None:
     """A padded batch, in chunks of several sizes. The buffers' spare rows hold NaN, so reading one would show."""
-    batch, chunks = empty_past[0].shape[0], (5, 1, 3, 1)
-    past = list(empty_past)
+    batch, past = empty_past[0].shape[0], list(empty_past)
     buffers = [torch.full((*x.shape[:2], sum(chunks) + 2, x.shape[3]), torch.nan) for x in past]
     mask = torch.ones(batch, sum(chunks), dtype=torch.int64)
     mask[0, :2] = mask[-1, 4] = 0

@@ -2,6 +2,9 @@
 
 The mask always goes to the kernel as a bias, unless it is proved to be nothing more than causal with a window. So
 padding needs no proof. The kernel is told that a mask is causal, or has a window, only where that is proved.
+
+The kernel lets a batch add several tokens to a past only if the mask is causal, and only in recent versions. Otherwise
+an If gives those runs to standard nodes.
 """
 
 from __future__ import annotations
@@ -17,6 +20,7 @@ from atenforge.ops.core.edits import Edits
 from atenforge.ops.core.sizes import Dim, Sym, bounds, same, same_shape
 from atenforge.ops.core.tensor import Like, Node, Tensor
 from atenforge.ops.runtimes.onnxruntime.contrib.caches import Cache, cache_of
+from atenforge.ops.runtimes.onnxruntime.contrib.plain_attention import attend_plainly
 from atenforge.ops.runtimes.onnxruntime.contrib.shared_buffers import Step, allow_shared_buffers
 from atenforge.ops.runtimes.recognition.attention import Attention, attentions
 from atenforge.ops.runtimes.recognition.heads import by_head, by_token
@@ -59,7 +63,7 @@ def fuse_attention(edits: Edits) -> None:
             if operands is None or not _fits_kernel(attention, operands):
                 continue
             band = _band(g, attention, operands)
-            if not _can_mask(g, operands, band):
+            if band.high > 0 and g.target.predates(_GENERAL_SINCE):
                 continue
             outputs = _fuse(edits, attention, operands, band)
         results.append((attention, outputs[0]))
@@ -100,11 +104,8 @@ def _band(g: Builder, attention: Attention, operands: _Operands) -> Band:
     return band & Band(high=0, exact=True) if same(tokens, 1) else band
 
 
-def _can_mask(g: Builder, operands: _Operands, band: Band) -> bool:
-    is_general = not g.target.predates(_GENERAL_SINCE)
-    if operands.is_batch_of_chunks:
-        return is_general and band.high <= 0
-    return is_general or band.high <= 0
+def _takes_every_run(g: Builder, operands: _Operands, band: Band) -> bool:
+    return not operands.is_batch_of_chunks or (band.high <= 0 and not g.target.predates(_GENERAL_SINCE))
 
 
 def _fuse(edits: Edits, attention: Attention, operands: _Operands, band: Band) -> Sequence[Tensor]:
@@ -121,7 +122,9 @@ def _fuse(edits: Edits, attention: Attention, operands: _Operands, band: Band) -
 
     if not operands.caches:
         return g.cond(batch * tokens > 0, lambda: kernel()[:1], lambda: [g.full(result.shape, 0, result.dtype)])
-    outputs = kernel()
+    pasts = [cache.past for cache in operands.caches]
+    fits = _takes_every_run(g, operands, band) or (batch - 1) * (tokens - 1) * pasts[0].shape[2] == 0
+    outputs = g.cond(fits, kernel, lambda: attend_plainly(g, attention, packed, pasts))
     for cache, present in zip(operands.caches, outputs[1:], strict=True):
         edits.replace(cache.present, present)
     return outputs
@@ -160,7 +163,9 @@ def _further_inputs(g: Builder, attention: Attention, operands: _Operands, band:
     bias = None
     if attention.bias is not None and band != _kernel_band(band):
         bias = _whole_bias(g, attention.bias, tokens, operands.total)
-    counts = g.full([batch], tokens, torch.int32) if operands.is_batch_of_chunks else None
+    counts = None
+    if operands.is_batch_of_chunks and _takes_every_run(g, operands, band):
+        counts = g.full([batch], tokens, torch.int32)
     inputs += [None, None, None, bias, None, None, None, None, None, counts]
     while inputs[-1] is None:  # An older schema has fewer.
         inputs.pop()
@@ -168,7 +173,7 @@ def _further_inputs(g: Builder, attention: Attention, operands: _Operands, band:
 
 
 def _unless_empty(g: Builder, x: Tensor, count: Dim) -> Tensor:
-    """The kernel ends the process on an empty batch. Inside an If, it could not write to the caller's buffers."""
+    """The kernel ends the process on an empty batch. An If in every layer would slow each step."""
     key = (_NOT_EMPTY, id(x), id(count))
     if (guarded := g.graph.recall(key)) is None:
         guarded = g.graph.memo[key] = g.guard(x, count > 0, _NOT_EMPTY)
