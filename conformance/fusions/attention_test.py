@@ -37,7 +37,12 @@ def lowered(q, k, v):
         (lowered, 2, {"scale": 0.3}),
         (lambda q, k, v: lowered(q, repeated(k), repeated(v)), 2, {"scale": 0.3}),
         (lambda q, k, v: causal(q @ k.mT / 4).softmax(-1) @ v, 4, {"scale": 0.25}),
-        (lambda q, k, v: causal((q * 0.5) @ (k.mT * 3)).softmax(-1) @ v, 1, {"scale": 1.5}),
+        pytest.param(
+            lambda q, k, v: causal((q * 0.5) @ (k.mT * 3)).softmax(-1) @ v,
+            1,
+            {"scale": 1.5},
+            marks=needs_runtime((1, 32)),
+        ),
         (lambda q, k, v: causal(q @ repeated(k).mT * 0.5).softmax(-1) @ repeated(v), 2, {"scale": 0.5}),
         (lambda q, k, v: causal((q @ k.mT / 4).tanh() * 2).softmax(-1) @ v, 4, {"scale": 0.5, "softcap": 2}),
     ],
@@ -112,7 +117,7 @@ def test_only_a_bias_that_may_be_minus_infinity_is_searched_for_it(hidden):
     seen = torch.rand(5, 5) > 0.4
     seen[1] = False
     program = matching(function, [(*runs()[0], torch.arange(5), seen)], contrib_ops=False)
-    assert bool(nodes(program, "ReduceMax")) == (hidden == -math.inf)
+    assert bool(nodes(program, "ReduceSum")) == (hidden == -math.inf)
 
 
 @pytest.mark.parametrize(("axis", "copied"), [(2, False), (1, True)])

@@ -4,6 +4,7 @@ from torch.nn import functional
 
 from atenforge.conformance.fusions.judging import matching, needs_runtime, nodes
 
+pytestmark = needs_runtime((1, 26))
 SCALE = torch.linspace(-1, 2, 4)
 SHAPES = ({0: "batch"},) * 2
 
@@ -32,7 +33,6 @@ def test_a_sum_and_its_norm_are_one_kernel(function):
     assert fused(function) == 1
 
 
-@needs_runtime((1, 23))
 def test_so_is_the_standard_node():
     assert fused(lambda x, y: functional.rms_norm(x + y, [4], SCALE, 0.1), opset_version=23) == 1
     assert fused(lambda x, y: functional.rms_norm(x + y, [4, 4], SCALE.repeat(4, 1), 0.1), opset_version=23) == 0

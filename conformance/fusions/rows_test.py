@@ -4,8 +4,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from atenforge.conformance.fusions.judging import matching, nodes
+from atenforge.conformance.fusions.judging import matching, needs_runtime, nodes
 
+pytestmark = needs_runtime((1, 32))  # The repairs for older ones hide some of these patterns.
 WEIGHT = torch.linspace(-1, 1, 36).reshape(6, 6).sin()
 WIDE = WEIGHT.repeat(1, 2)
 

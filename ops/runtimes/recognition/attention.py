@@ -7,6 +7,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import torch
+
 from atenforge.ops.core.builder import Builder
 from atenforge.ops.core.edits import Edits
 from atenforge.ops.core.sizes import same, same_shape
@@ -121,7 +123,7 @@ def _mixed(edits: Edits, g: Builder, weights: Tensor) -> tuple[Tensor, Node, Ten
         reader = edits.only_reader(rows)
     if reader is None or reader.op != "MatMul" or reader.inputs[0] is not rows:
         return None
-    value, result = arguments(reader)[1], reader.outputs[0]
+    value, result = arguments(reader)[1], _after_repair(edits, g, reader)
     if value.rank != 4 or rows.rank != 4:
         return None
     if rows is weights:
@@ -133,6 +135,17 @@ def _mixed(edits: Edits, g: Builder, weights: Tensor) -> tuple[Tensor, Node, Ten
     result = by_head.outputs[0]
     fits = _regroups(result, reader.outputs[0], value) and same_shape(result.shape[1:3], weights.shape[1:3])
     return (result, reader, _each_head_once(g, value)) if fits else None
+
+
+def _after_repair(edits: Edits, g: Builder, product: Node) -> Tensor:
+    """The product's result, past `where(terms > 0, product, 0)`, which changes nothing."""
+    result, terms = product.outputs[0], arguments(product)[0].shape[-1]
+    if (reader := edits.only_reader(result)) is None or reader.op != "Where":
+        return result
+    condition, chosen, otherwise = arguments(reader)
+    is_zero = otherwise.rank == 0 and scalar(otherwise) == 0
+    is_repair = chosen is result and is_zero and condition is g.tensor(terms > 0, torch.bool)
+    return reader.outputs[0] if is_repair else result
 
 
 def _each_head_once(g: Builder, x: Tensor) -> Tensor:
