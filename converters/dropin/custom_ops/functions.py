@@ -67,7 +67,7 @@ def through_symbolics() -> Iterator[None]:
         yield
 
 
-def _subclasses(kind: type) -> set[type]:
+def _subclasses(kind: Any) -> set[Any]:
     return {found for child in kind.__subclasses__() for found in (child, *_subclasses(child))}
 
 

@@ -34,7 +34,9 @@ class TensorType:
         return self.element
 
     def scalarType(self) -> str | None:
-        return self.element and torch.empty((), dtype=self.element).type().removeprefix("torch.").removesuffix("Tensor")
+        if self.element is None:
+            return None
+        return torch.empty((), dtype=self.element).type().removeprefix("torch.").removesuffix("Tensor")
 
     def dim(self) -> int | None:
         return None if self.shape is None else len(self.shape)
@@ -91,7 +93,7 @@ class SymbolicGraph:
         if not domain and op in _PROMOTING:
             values = self._promoted(values)
         given = [_attribute(key, value) for key, value in attributes.items() if value is not None]
-        node = ir.Node(domain, op, [x and x.value for x in values], given, num_outputs=outputs)
+        node = ir.Node(domain, op, [x.value if x else None for x in values], given, num_outputs=outputs)
         self._fragment.add([node])
         constant = attributes.get("value_t") if (domain, op) == ("", "Constant") else None
         results = tuple(Value(self._fragment, value, constant) for value in node.outputs)

@@ -29,7 +29,7 @@ def registered_symbolics() -> Lowerings:
             # A library registers symbolics for its own ops as it is imported. Ours are tested against those ops.
             is_the_makers = all(getattr(f, "__module__", "").split(".")[0] == op.namespace for f in by_opset.values())
             if not (ours and is_the_makers) and not schema(op).is_mutable:
-                found[op.name()] = functools.partial(_by_symbolic, op, by_opset, ours and ours.function)
+                found[op.name()] = functools.partial(_by_symbolic, op, by_opset, ours.function if ours else None)
     return found
 
 
