@@ -21,6 +21,7 @@ from atenforge.converters.frontends.source import tensor_inputs
 from atenforge.converters.output.reproduction import write_reproduction
 from atenforge.converters.program import Program
 from atenforge.converters.request import Conversion, Example, Request
+from atenforge.ops.runtimes.onnxruntime.contrib.shared_buffers import NEEDS_SHARING
 
 _FAULTS: dict[Fault, str] = {
     "lowering": "atenforge's lowering of this op",
@@ -85,6 +86,9 @@ def compare_and_explain(request: Request, reproduction_dir: str | os.PathLike[st
             if any(example is other for other in given):
                 raise
         except VerificationError as error:
+            # Sizes that we made up may give a mask too short for its cache, as only a caller's own buffers can.
+            if NEEDS_SHARING in str(error) and not any(example is other for other in given):
+                continue
             return _explain(request, program, example, matched, error, reproduction_dir)
         else:
             label = example.label + f", over {calls} {'call' if calls == 1 else 'calls'}" * bool(program.initial_state)

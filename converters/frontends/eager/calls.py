@@ -21,7 +21,7 @@ from atenforge.converters.engine.variables import Variable, map_nested
 from atenforge.converters.frontends.eager import internals
 from atenforge.converters.frontends.eager.trace import Path, Trace
 from atenforge.converters.frontends.eager.values.scalars import TracedScalar, as_scalar
-from atenforge.converters.frontends.eager.values.tensors import Traced, actual_of, is_fixed
+from atenforge.converters.frontends.eager.values.tensors import Traced, actual_of, is_fixed, is_recorded
 from atenforge.converters.frontends.source import Step
 from atenforge.ops import Sym, UnsupportedError, aten
 from atenforge.ops.core.compounds import is_compound
@@ -42,7 +42,16 @@ Opener = Callable[[Callable[[], Any]], Any]
 
 def call(trace: Trace, op: OpOverload, *args: Any, **kwargs: Any) -> Any:
     """For an override, which may pass a traced number where torch's own bindings take only a plain one."""
+    if trace.plan.takes_gradients and trace.is_running and _matters_to_autograd(op, args):
+        return op(*args, **kwargs)
     return dispatch(trace, op, args, kwargs, internals.autocast_devices(in_dispatch=False))
+
+
+def _matters_to_autograd(op: OpOverload, args: Sequence[Any]) -> bool:
+    """It keeps track of every view and write, since a tensor may come to need a gradient through either."""
+    if not any("Tensor" in str(result.type) for result in schema(op).returns):
+        return False
+    return bool(aliasing.aliased_parameter(op) or _written_parameters(op)) or is_recorded(*args)
 
 
 def dispatch(

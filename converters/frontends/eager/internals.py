@@ -5,19 +5,23 @@ from __future__ import annotations
 import contextlib
 import importlib
 import sys
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from types import FrameType
 from typing import Any, TypeVar
 
 import torch
 
-from atenforge.converters.engine.torch_internals import TORCH_FOLDER, TorchDispatchMode
+from atenforge.converters.engine.torch_internals import TORCH_FOLDER, OpOverload, TorchDispatchMode, pytree
 
 _C: Any = torch._C
 _COMPILER: Any = torch.compiler
 Wrapper = TypeVar("Wrapper", bound=torch.Tensor)
+Kernels = Mapping[OpOverload, Callable[..., Any]]
 Modes = tuple[list[Any], list[Any], Any]
 
 NO_TORCH_FUNCTION = _C._disabled_torch_function_impl
+MAKE_DUAL = torch._make_dual
 MODULE_CALL = torch.nn.Module._call_impl.__code__
 MODULE_REGISTRIES = ("_parameters", "_buffers", "_modules")
 _HIGHER_ORDER_CODE = (f"{TORCH_FOLDER}_higher_order_ops/", f"{TORCH_FOLDER}nn/attention/flex_attention.py")
@@ -132,3 +136,74 @@ def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 def _true_for_higher_order_ops() -> Callable[[], bool]:
     """`torch.cond` and its like then call their operator at once, as they do under dynamo."""
     return lambda: sys._getframe(1).f_code.co_filename.startswith(_HIGHER_ORDER_CODE)
+
+
+@contextlib.contextmanager
+def with_kernels(*, before_autograd: Kernels, before_transforms: Kernels) -> Iterator[None]:
+    """Has these run in the place of their ops, in every thread: where autograd is on, and under `torch.func`."""
+    keys = {"AutogradCPU": before_autograd, "AutogradCUDA": before_autograd}
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+            for key, kernels in {**keys, "FuncTorchDynamicLayerFrontMode": before_transforms}.items():
+                for op, kernel in kernels.items():
+                    library.impl(op, kernel, key)
+        yield
+
+
+def without_legacy_vmap() -> contextlib.AbstractContextManager[None]:
+    """`is_grads_batched` and `vectorize` use an older `vmap`, which takes no symbolic size."""
+
+    def vmap(function: Callable[..., Any], *dims: Any, allow_none_pass_through: bool = False) -> Callable[..., Any]:
+        def mapped(*args: Any) -> Any:
+            results: list[Any] = []
+
+            def only_tensors(*args: Any) -> Any:
+                leaves, structure = pytree.tree_flatten(function(*args))
+                results[:] = [x is None for x in leaves], structure
+                return [x for x in leaves if x is not None]
+
+            tensors = iter(torch.vmap(only_tensors, *dims)(*args))
+            return pytree.tree_unflatten([None if is_none else next(tensors) for is_none in results[0]], results[1])
+
+        return mapped
+
+    return replaced(torch._vmap_internals, "_vmap", vmap)
+
+
+def as_torch_defines(op: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a composite op's definition in C++."""
+    return op._op_dk(_C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+
+
+def optimizers_as_in_eager() -> contextlib.AbstractContextManager[None]:
+    """When compiled they compute their step sizes in float32, and no longer in Python's floats."""
+    original, folder = torch.compiler.is_compiling, f"{TORCH_FOLDER}optim"
+
+    def is_compiling() -> bool:
+        return original() and not sys._getframe(1).f_code.co_filename.startswith(folder)
+
+    return replaced(torch.compiler, "is_compiling", is_compiling)
+
+
+def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor inside the wrappers of `torch.func`'s transforms."""
+    while _C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = _C._functorch.get_unwrapped(tensor)
+    return tensor
+
+
+def is_in_forward_mode() -> bool:
+    """Whether a tensor may have a tangent."""
+    return bool(torch.autograd.forward_ad._current_level >= 0)
+
+
+def running_formula(caller: FrameType | None) -> Any:
+    """The node of autograd's graph that is running, if it is its own C++ code that asks, and not a hook."""
+    is_engine = caller is not None and caller.f_code is torch.autograd.graph._engine_run_backward.__code__
+    return _C._current_autograd_node() if is_engine else None
+
+
+def saved(node: Any, name: str) -> Any:
+    """An argument of the op that a node of autograd's graph is for."""
+    return getattr(node, f"_saved_{name}")

@@ -20,11 +20,19 @@ from atenforge.converters.engine.torch_internals import (
     schema,
 )
 from atenforge.converters.frontends.eager import calls, internals, overrides
+from atenforge.converters.frontends.eager.gradients import (  # noqa: F401  Some only define ops.
+    composites,
+    definitions,
+    ops,
+    products,
+    recurrent,
+    triggers,
+)
 from atenforge.converters.frontends.eager.overrides import construction, higher_order, layout
-from atenforge.converters.frontends.eager.plan import Restart
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.scalars import as_scalar, forced
 from atenforge.converters.frontends.eager.values.tensors import Traced
+from atenforge.ops import aten
 
 # What torch's C++ code asks of a traced tensor. Where it wants plain numbers, it has to force them.
 _QUERIES: dict[str, Callable[..., Any]] = {
@@ -43,6 +51,12 @@ _QUERIES: dict[str, Callable[..., Any]] = {
     "aten::is_non_overlapping_and_dense": layout.is_contiguous,
     "aten::lift_fresh": construction.from_outside,
     "aten::lift_fresh_copy": construction.from_outside,
+    **ops.QUERIES,
+}
+# A wrapper of `torch.func`'s has symbolic sizes of its own, and is asked only where those won't do.
+_OF_WRAPPERS: dict[OpOverload, Callable[..., Any]] = {
+    aten.size.default: lambda x: [*map(forced, x.shape)],
+    aten.numel.default: lambda x: forced(math.prod(x.shape)),
 }
 
 
@@ -53,12 +67,18 @@ class _Dispatch(internals.DispatchMode):
 
     def __torch_dispatch__(self, op: OpOverload, types: Sequence[type], args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if tuple(types) == (torch.Tensor,) and (query := _OF_WRAPPERS.get(op)):
+            return query(*args)
         if any(kind not in (Traced, FakeTensor) for kind in types):
             return self._on_another_subclass(op, args, kwargs)
         if query := _QUERIES.get(schema(op).name):
             return query(self._trace, *args, **kwargs)
         if op.namespace == "profiler":
             return op(*args, **kwargs)
+        if self._trace.open_blocks and self._trace.plan.takes_gradients:
+            triggers.notice_in_block(self._trace, op, (args, kwargs))
+        if self._trace.plan.takes_gradients or internals.is_in_transform():
+            op = ops.SUBSTITUTES.get(op, op)
         devices = internals.autocast_devices(in_dispatch=True)
         return calls.dispatch(self._trace, op, args, kwargs, devices, self._open)
 
@@ -82,20 +102,23 @@ class _Functions(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if function is torch.autograd.grad and not self._trace.plan.takes_gradients:
-            self._trace.plan.takes_gradients = True
-            raise Restart
+        if function in triggers.FUNCTIONS:
+            triggers.notice(self._trace, function, args)
         if types and all(map(_only_keeps_its_class, types)):
             with internals.without_subclasses():
                 return self.__torch_function__(function, (), args, kwargs)
         override = overrides.TABLE.get(function)
         if override is None and isinstance(function, HigherOrderOperator):
-            override, self._trace.uses_higher_order_ops = higher_order.handler(function.name()), True
+            self._trace.uses_higher_order_ops = True
+            override = higher_order.handler(function.name())
         if override is not None and not self._trace.is_transformed:
             with self:
                 result = override(self._trace, *args, **kwargs)
             if result is not NotImplemented:
                 return result
+        if self._trace.plan.takes_gradients and composites.may_stay_whole(self._trace, function, (args, kwargs)):
+            with internals.without_autograd():
+                return function(*args, **kwargs)
         result = function(*args, **kwargs)
         return as_scalar(result) if type(result) in SYMBOLIC_TYPES else result
 
@@ -108,9 +131,17 @@ def _only_keeps_its_class(kind: Any) -> bool:
 
 @contextlib.contextmanager
 def _autograd_if_needed(trace: Trace) -> Iterator[None]:
-    is_needed = trace.plan.takes_gradients
-    with torch.set_grad_enabled(is_needed), contextlib.nullcontext() if is_needed else internals.without_autograd():
-        yield
+    if trace.plan.takes_gradients:
+        with (
+            torch.enable_grad(),
+            composites.registered(),
+            internals.optimizers_as_in_eager(),
+            internals.without_legacy_vmap(),
+        ):
+            yield
+    else:
+        with torch.no_grad(), internals.without_autograd():
+            yield
 
 
 @contextlib.contextmanager

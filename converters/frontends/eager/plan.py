@@ -34,7 +34,9 @@ class Plan:
     tracks_layouts: bool = False
     # Whether the model's tensors are copied before use, because it writes to one through a view.
     copies_stored: bool = False
-    # Whether autograd stays on, because the model calls `torch.autograd.grad`.
+    # Whether autograd stays on, because the model takes gradients.
     takes_gradients: bool = False
+    # Whether to trace no branch or loop, because one makes a write that autograd records and no join could undo.
+    is_straight: bool = False
     # The calls made in runs that were ended early.
     wasted_calls: int = 0

@@ -13,8 +13,9 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from atenforge.converters.engine.control.values import Abandoned, negation
-from atenforge.converters.frontends.eager import frames, messages
+from atenforge.converters.frontends.eager import frames, internals, messages
 from atenforge.converters.frontends.eager.dependence import depends_on_data, is_about_sizes
+from atenforge.converters.frontends.eager.gradients import guards
 from atenforge.converters.frontends.eager.plan import Restart, Site
 from atenforge.converters.frontends.eager.values.scalars import TracedScalar
 from atenforge.ops import Number, Sym, Tensor, UnsupportedError
@@ -53,6 +54,24 @@ class Sites:
         if not goes_on or scalar.example is None or trace.plan.wasted_calls + trace.calls < _CHEAP_CALLS:
             raise Restart
         return scalar.example
+
+    def guard(self, condition: TracedScalar) -> Any:
+        """`force`, for a condition in torch's C++ code. Under autograd there are many, which no override can avoid."""
+        trace, value = self._trace, condition.value
+        if trace.plan.takes_gradients and isinstance(value, Number) and self.known(value) is None:
+            if guards.is_shortcut(value, next(trace.stack.frames(), None)):
+                return False
+            if guards.is_required(value) and condition.example is not False:
+                return self.expect(condition)
+            if guards.asks_if_empty(value) and not condition.example:
+                with trace.paused():
+                    self.keep_to(
+                        value, False, f"Gradients need axes that are not empty at {trace.stack.origin('').source}"
+                    )
+                return False
+            if not (guards.compares_two_sizes(value) and condition.example) and not trace.follows_example:
+                self.ask_for_fork(condition, trace.stack.site())
+        return self.force(condition)
 
     def ask_for_rewrite(self, *, with_user: bool = False, stack: Sequence[FrameType] | None = None) -> bool:
         """Whether the innermost function will be rewritten. `with_user` adds the innermost that is not torch's, which
@@ -153,10 +172,10 @@ class Sites:
             return False
         assert isinstance(condition.value, Number)
         if self.known(condition.value) is not True:
+            is_gradient = internals.running_formula(next(trace.stack.frames(), None)) is not None
+            what = "Gradients need equal sizes on axes that meet" if is_gradient else "PyTorch raises for these inputs"
             with trace.paused():
-                self.keep_to(
-                    condition.value, True, f"PyTorch raises for these inputs at {trace.stack.origin('').source}"
-                )
+                self.keep_to(condition.value, True, f"{what} at {trace.stack.origin('').source}")
         return True
 
     def assume(self, condition: Number, value: bool) -> None:

@@ -53,7 +53,7 @@ class EagerSource(Source):
         def in_eager(*args: Any, **kwargs: Any) -> Any:
             snapshot = Snapshot(self.model, (args, kwargs))
             with eagerly.preserved(snapshot, self._at_risk):
-                return eagerly.call(self.model, snapshot, args, kwargs)
+                return eagerly.call(self.model, self._plan, snapshot, args, kwargs)
 
         return in_eager
 
@@ -61,7 +61,7 @@ class EagerSource(Source):
         results, snapshot = [], Snapshot(self.model, calls)
         with eagerly.preserved(snapshot, self._at_risk):
             try:
-                results.extend(eagerly.call(self.model, snapshot, args, kwargs) for args, kwargs in calls)
+                results.extend(eagerly.call(self.model, self._plan, snapshot, args, kwargs) for args, kwargs in calls)
             except Exception as error:
                 return results, error
         return results, None
@@ -115,7 +115,7 @@ class EagerSource(Source):
         """Lowerings assume arguments that PyTorch accepts, and in a loop's body it has not seen them."""
         try:
             with eagerly.preserved(run.trace.snapshot, self._at_risk):
-                eagerly.call(self.model, run.trace.snapshot, self.args, self.kwargs)
+                eagerly.call(self.model, self._plan, run.trace.snapshot, self.args, self.kwargs)
         except Exception as error:
             raise failure(run.trace.stack, error) from error
 

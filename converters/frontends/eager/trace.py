@@ -74,6 +74,7 @@ class Trace(Flow):
         self.calls = 0
         self.is_open = True
         self.has_branched = False
+        self.open_blocks = 0  # How many branches and loops have a join to come, with the model going on after it.
         self.branch_sites: dict[Site, None] = {}  # The model's `if`s that have both their sides in the graph.
         self.lost_values = False  # Whether PyTorch has not run every call that the example inputs lead to.
         self.uses_higher_order_ops = False  # In eager, torch would compile them.
@@ -93,8 +94,8 @@ class Trace(Flow):
 
     @property
     def is_transformed(self) -> bool:
-        """Whether autograd or `vmap` must see each call. Overrides, branches and loops would go round them."""
-        return self.plan.takes_gradients or internals.is_in_transform()
+        """Whether `torch.func` or forward-mode AD must see each call. Overrides, branches and loops go round them."""
+        return self.plan.is_straight or internals.is_in_transform() or internals.is_in_forward_mode()
 
     @property
     def follows_example(self) -> bool:
@@ -141,6 +142,14 @@ class Trace(Flow):
                 self.report(origin, error)
                 raise Abandoned from None
 
+    @contextlib.contextmanager
+    def in_block(self) -> Iterator[None]:
+        self.open_blocks += 1
+        try:
+            yield
+        finally:
+            self.open_blocks -= 1
+
     def report(self, origin: Origin, error: Exception) -> None:
         """Notes a problem, unless another run can avoid it."""
         if isinstance(error, UnknownLayoutError):
@@ -157,6 +166,14 @@ class Trace(Flow):
         if not self.plan.tracks_layouts:
             self.plan.tracks_layouts = True
             raise Restart
+
+    def require_no_gradient(self, value: Any) -> None:
+        """For a value that goes through an If, a Loop or a packed list. Autograd would lose track of it there."""
+        if self.plan.takes_gradients and isinstance(value, torch.Tensor) and value.requires_grad:
+            raise UnsupportedError(
+                "a gradient can't be taken through a branch, a loop or a list that only the run decides, "
+                "and a tensor there requires one: detach it, or use torch.where"
+            )
 
     def variable(self, tensor: torch.Tensor) -> Variable:
         if type(tensor) is Traced and tensor.owner is self:

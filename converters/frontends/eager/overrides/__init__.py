@@ -2,6 +2,7 @@
 
 from atenforge.converters.frontends.eager.overrides import (  # noqa: F401  They fill the table.
     construction,
+    foreach,
     functional,
     indexing,
     jagged,

@@ -40,25 +40,34 @@ def from_outside(trace: Trace, tensor: torch.Tensor) -> torch.Tensor:
 @overrides(torch.tensor)
 def tensor(trace: Trace, data: Any, dtype: torch.dtype | None = None, device: Any = None, **options: Any) -> Any:
     if isinstance(data, torch.Tensor):
-        return data.detach().to(device or data.device, dtype or data.dtype, copy=True)
+        return _marked(trace, data.detach().to(device or data.device, dtype or data.dtype, copy=True), options)
     leaves = list(_leaves(data))
     if not any(isinstance(x, TracedScalar | torch.Tensor) or is_open_list(x) for x in leaves):
         is_for_meta = device is not None and torch.device(device).type == "meta"
         return torch.tensor(data, dtype=dtype).to(device) if is_for_meta else NotImplemented
     dtype = dtype or functools.reduce(torch.promote_types, map(_default_dtype, leaves))
-    return _stacked(trace, data, dtype).to(device or "cpu")
+    with torch.no_grad():
+        return _marked(trace, _stacked(trace, data, dtype).to(device or "cpu"), options)
+
+
+def _marked(trace: Trace, x: torch.Tensor, options: dict[str, Any]) -> torch.Tensor:
+    return x.requires_grad_() if trace.plan.takes_gradients and options.get("requires_grad") else x
 
 
 @overrides(torch.as_tensor, torch.asarray)
 def as_tensor(trace: Trace, data: Any, dtype: torch.dtype | None = None, device: Any = None, **options: Any) -> Any:
     if isinstance(data, torch.Tensor):
-        return data.to(device or data.device, dtype or data.dtype, copy=bool(options.get("copy")))
-    return tensor(trace, data, dtype, device)
+        return _marked(
+            trace, data.to(device or data.device, dtype or data.dtype, copy=bool(options.get("copy"))), options
+        )
+    return tensor(trace, data, dtype, device, **options)
 
 
 @method("new_tensor")
 def _new_tensor(trace: Trace, x: torch.Tensor, data: Any, dtype: Any = None, device: Any = None, **options: Any) -> Any:
-    return torch.tensor(data, dtype=dtype or x.dtype, device=device or x.device) if _is_traced(data) else NotImplemented
+    if not _is_traced(data):
+        return NotImplemented
+    return torch.tensor(data, dtype=dtype or x.dtype, device=device or x.device, **options)
 
 
 @method("new")
@@ -86,7 +95,8 @@ def _spaced(trace: Trace, op: Any, args: tuple[Any, ...], options: dict[str, Any
         return NotImplemented
     start, end, steps = map(trace.number, args[:3])
     device = torch.device(options.get("device") or torch.get_default_device())
-    return call(trace, op.default, start, end, steps, *args[3:], dtype=options.get("dtype"), device=device)
+    spaced = call(trace, op.default, start, end, steps, *args[3:], dtype=options.get("dtype"), device=device)
+    return _marked(trace, spaced, options)
 
 
 def _is_traced(data: Any) -> bool:

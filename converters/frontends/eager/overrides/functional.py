@@ -14,7 +14,7 @@ from atenforge.converters.frontends.eager.calls import call
 from atenforge.converters.frontends.eager.overrides.table import method, overrides
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.scalars import TracedScalar, compute
-from atenforge.converters.frontends.eager.values.tensors import Traced
+from atenforge.converters.frontends.eager.values.tensors import Traced, is_recorded
 from atenforge.ops import aten, known
 
 # By mode, number of spatial axes and antialiasing.
@@ -107,10 +107,13 @@ def _lookup_with_max_norm(lookup: Callable[..., torch.Tensor]) -> Callable[..., 
     def rescaling(trace: Trace, input: torch.Tensor, weight: torch.Tensor, *args: Any, **options: Any) -> Any:
         if options.get("max_norm") is None:
             return NotImplemented
-        rescaled = torch.renorm(weight, options.get("norm_type", 2.0), 0, options["max_norm"])
-        if type(weight) is Traced or id(weight) in trace.stored.unknown:
+        rescaled = torch.renorm(weight.detach(), options.get("norm_type", 2.0), 0, options["max_norm"])
+        has_gradient = trace.plan.takes_gradients and is_recorded(weight)
+        if type(weight) is Traced or id(weight) in trace.stored.unknown or has_gradient:
             rows = torch.zeros_like(weight[:, :1], dtype=torch.bool).index_fill(0, input.flatten().long(), True)
-            weight.copy_(torch.where(rows, rescaled, weight))
+            with torch.no_grad():
+                weight.copy_(torch.where(rows, rescaled, weight))
+            rescaled = weight if has_gradient else rescaled
         else:
             trace.stored.note_rescaled(weight, trace.stack.origin("max_norm"))
         return lookup(input, rescaled, *args, **options | {"max_norm": None})

@@ -13,12 +13,15 @@ from atenforge.converters.frontends.eager.calls import call
 from atenforge.converters.frontends.eager.overrides.table import method, overrides
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.lists import TracedList, is_open_list
-from atenforge.converters.frontends.eager.values.scalars import TracedScalar, compute
+from atenforge.converters.frontends.eager.values.scalars import TracedScalar, compute, forced
+from atenforge.converters.frontends.eager.values.tensors import is_recorded
 from atenforge.ops import Dim, aten, axis, known
 
 
 def _pieces(trace: Trace, x: torch.Tensor, count: Any, piece: Callable[..., Any], shape: Sequence[Any]) -> Any:
-    """`piece` takes the tensor and an index, and is called with the trace paused."""
+    """`piece` takes the tensor and an index, and may be called with the trace paused."""
+    if trace.plan.takes_gradients and is_recorded(x):  # Autograd must see each piece being taken.
+        return tuple(piece(x, index) for index in range(forced(count)))
     x = call(trace, aten.alias.default, x)  # The pieces outlast a later `x.unsqueeze_`.
 
     def take(index: Dim) -> Variable:

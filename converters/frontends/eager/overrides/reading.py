@@ -14,7 +14,7 @@ import torch
 
 from atenforge.converters.engine.control.runs import Packed, Run
 from atenforge.converters.frontends.eager import frames
-from atenforge.converters.frontends.eager.calls import call
+from atenforge.converters.frontends.eager.calls import call, dispatch
 from atenforge.converters.frontends.eager.overrides.table import attribute, method, overrides
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.lists import TracedList
@@ -184,8 +184,13 @@ def _set_data(trace: Trace, x: torch.Tensor, value: torch.Tensor) -> None:
     if type(x) is Traced:
         variable.become(alias)
     else:
-        x.copy_(value)
+        _data(trace, x).copy_(value.detach())
 
 
-attribute("data", lambda trace, x: call(trace, aten.detach.default, x), _set_data)
-method("__deepcopy__")(lambda trace, x, memo: x.clone())
+def _data(trace: Trace, x: torch.Tensor) -> Any:
+    """Unlike `detach`, it hides a write from autograd's count of versions."""
+    return dispatch(trace, aten.detach.default, [x], {}, ())
+
+
+attribute("data", _data, _set_data)
+method("__deepcopy__")(lambda trace, x, memo: x.detach().clone().requires_grad_(x.requires_grad))

@@ -199,7 +199,7 @@ class _Branch:
         if trace.sites.is_on_the_way_out():
             return self.sides[bool(condition.example)]()
         trace.has_branched = True
-        with trace.lowering("if"):
+        with trace.lowering("if"), contextlib.nullcontext() if self.fork_of else trace.in_block():
             trace.require_shallow()
             self.reach = Reach(trace, self.sides.values())
             sides = (lambda: [self._side(True)], lambda: [self._side(False)])
@@ -233,6 +233,9 @@ class _Branch:
             try:
                 result = self._traced(value)
             except Abandoned:
+                if self.fork_of and value is self.condition.example:  # It may be the fork that is in the way.
+                    trace.plan.forks[self.fork_of] = None
+                    raise Restart from None
                 if not self._may_drop(value):
                     raise
         if len(trace.problems) > reported and self._may_drop(value):

@@ -39,6 +39,7 @@ class LeafType(NamedTuple):
     kind: type  # Tensor, bool, int, float or complex.
     dtype: torch.dtype | None = None
     rank: int = 0
+    is_trainable: bool = False  # A leaf of autograd's graph that requires a gradient.
 
 
 class Key(NamedTuple):
@@ -81,7 +82,7 @@ def leaf_type(value: Any) -> LeafType | None:
         return LeafType(number) if whole.of_scalars else LeafType(torch.Tensor, whole.flat.dtype, len(whole.shape))
     if isinstance(value, torch.Tensor):
         rank = value.variable.cell.value.rank if type(value) is Traced else value.ndim
-        return LeafType(torch.Tensor, value.dtype, rank)
+        return LeafType(torch.Tensor, value.dtype, rank, value.requires_grad and value.is_leaf)
     kind = value.kind if isinstance(value, TracedScalar) else type(value)
     return LeafType(kind) if kind in (bool, int, float, complex) else None
 

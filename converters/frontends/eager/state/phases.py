@@ -20,6 +20,7 @@ from atenforge.converters.engine.variables import Variable
 from atenforge.converters.errors import ExportError
 from atenforge.converters.frontends.eager import modes
 from atenforge.converters.frontends.eager.capture import Job, Run, capture
+from atenforge.converters.frontends.eager.gradients.history import give_history
 from atenforge.converters.frontends.eager.state import outlines, wires
 from atenforge.converters.frontends.eager.state.growing import GrowingLists, Items
 from atenforge.converters.frontends.eager.state.holders import is_opaque
@@ -71,6 +72,7 @@ class Call:
 class Phase:
     start: State  # As the first call to arrive left it.
     wired: set[Key]
+    recorded: set[Key] = dataclasses.field(default_factory=set)  # The leaves that may have a history in autograd.
     call: Call | None = None  # None while it has to be traced.
     next: Phase | None = None
 
@@ -150,6 +152,11 @@ class Search:
                 if type(leaf) is Traced or key.is_in_place:
                     tensors[key] = trace.variable(leaf), trace.variable(leaf).read()
             with modes.tracing(trace):  # torch asks a gradient for its sizes.
+                for key in tensors if trace.plan.takes_gradients else ():
+                    if key in phase.recorded:
+                        give_history(trace, key.place.name, leaves[key])
+                    elif key.type.is_trainable:
+                        leaves[key].requires_grad_()
                 for slot, outline in zip(self.slots.values(), phase.start.outlines, strict=True):
                     slot.write(outline.build(trace, leaves))
 
@@ -221,6 +228,8 @@ class Search:
             self._require_room(state)
             self.phases.append(phase := Phase(state, set()))
         first = phase.start.samples
+        if recorded := {key for key, sample in state.samples.items() if sample.has_history} - phase.recorded:
+            phase.recorded, phase.call = phase.recorded | recorded, None
         varying = [
             key
             for key, sample in state.samples.items()

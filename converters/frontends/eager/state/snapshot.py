@@ -94,6 +94,18 @@ class Snapshot:
             added = [Holder(x, holders.GRADIENT, self.paths[id(x)]) for x in tensors if x.is_leaf]
             self._holders[:0] = added
             self._model_holders += len(added)
+            for holder in added:
+                if (gradient := holder.before["grad"]) is not None:
+                    self._seen[id(gradient)], self.paths[id(gradient)] = gradient, f"{holder.path}.grad"
+                    self._own.add(id(gradient))
+
+    def trainable(self) -> list[torch.Tensor]:
+        return [x.container for x in self._holders if x.kind is holders.GRADIENT and x.container.requires_grad]
+
+    def gradients(self) -> list[torch.Tensor]:
+        """Those that the model's tensors had at first. A backward pass adds to them in place."""
+        found = (holder.before["grad"] for holder in self._holders if holder.kind is holders.GRADIENT)
+        return [x for x in found if x is not None]
 
     def has_generator(self, generator: torch.Generator) -> bool:
         # The one that an op is given may be another Python object for the same generator.
@@ -149,6 +161,8 @@ class Snapshot:
         kind = type(value)
         if issubclass(kind, torch.Tensor):
             self.paths.setdefault(id(value), path)
+            if kind not in (torch.Tensor, torch.nn.Parameter):  # A wrapper's own tensors are named after it.
+                self._add([(name, x) for name, x in vars(value).items() if isinstance(x, torch.Tensor)], path, depth)
         elif kind is torch.Generator:
             self._generators[value] = value.get_state()
         elif kind is types.FunctionType:

@@ -24,7 +24,7 @@ from atenforge.converters.engine.stand_ins import carried_state, stand_in
 from atenforge.converters.engine.variables import Variable
 from atenforge.converters.errors import ExportError, StatefulModelError
 from atenforge.converters.frontends import structures
-from atenforge.converters.frontends.eager import frames
+from atenforge.converters.frontends.eager import frames, modes
 from atenforge.converters.frontends.eager.capture import Job, Run, capture
 from atenforge.converters.frontends.eager.dependence import depends_on_data
 from atenforge.converters.frontends.eager.state import eagerly
@@ -105,7 +105,12 @@ class Verdict:
         with eagerly.preserved(self.snapshot, self.at_risk), contextlib.suppress(Exception):
             for step in range(calls):
                 results.append(
-                    eagerly.call(self.job.model, self.snapshot, *varied((self.job.args, self.job.kwargs), step))
+                    eagerly.call(
+                        self.job.model,
+                        self.run.trace.plan,
+                        self.snapshot,
+                        *varied((self.job.args, self.job.kwargs), step),
+                    )
                 )
                 for change in undone:
                     change.holder.write(change.holder.before)
@@ -117,7 +122,7 @@ class Verdict:
         return [x for x in everything if any(x is other for other in drifting) or self._holds_data(x)], is_repeatable
 
     def _call(self) -> Any:
-        return eagerly.call(self.job.model, self.snapshot, self.job.args, self.job.kwargs)
+        return eagerly.call(self.job.model, self.run.trace.plan, self.snapshot, self.job.args, self.job.kwargs)
 
     def _repeat_in_eager(self, suspects: list[Suspect]) -> tuple[list[Suspect], bool]:
         """Those that a second call changes again, and whether the results stay the same."""
@@ -150,7 +155,12 @@ class Verdict:
             )
 
         with contextlib.suppress(Exception):  # The model need not take them.
-            eagerly.call(self.job.model, self.snapshot, *structures.map_leaves(grown, (self.job.args, self.job.kwargs)))
+            eagerly.call(
+                self.job.model,
+                self.run.trace.plan,
+                self.snapshot,
+                *structures.map_leaves(grown, (self.job.args, self.job.kwargs)),
+            )
 
     def _holds_data(self, suspect: Suspect) -> bool:
         if isinstance(suspect, Entry):
@@ -176,7 +186,8 @@ class Verdict:
                 value = _map_leaves(lambda leaf, at=position: _next_call_sees(trace, leaf, at, stand_ins), change.value)
                 held = change.holder.read() | {change.key: value}
                 if not isinstance(change.holder.container, (*_GENERATORS, np.ndarray)):
-                    change.holder.write({key: x for key, x in held.items() if x is not ABSENT})
+                    with modes.tracing(trace):  # torch asks a gradient for its sizes.
+                        change.holder.write({key: x for key, x in held.items() if x is not ABSENT})
             for index, entry in enumerate(suspects):
                 if isinstance(entry, Entry):
                     trace.stored.unknown.add(id(entry.tensor))

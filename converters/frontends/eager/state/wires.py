@@ -16,7 +16,7 @@ from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.lists import TracedList
 from atenforge.converters.frontends.eager.values.scalars import TracedScalar
 from atenforge.converters.frontends.eager.values.tensors import Traced, actual_of, is_fixed
-from atenforge.ops import Builder, Dim, Tensor
+from atenforge.ops import Builder, Dim, Tensor, UnsupportedError
 from atenforge.ops.core.numbers import scalar_dtype
 
 Shape = tuple[int | None, ...]  # None for a size that varies.
@@ -32,6 +32,7 @@ class Sample:
     # Equal for leaves that are the same in every run. None for the others.
     constant: Hashable = None
     memory: frozenset[Hashable] = frozenset()  # What it may share memory with has one of these too.
+    has_history: bool = False  # Whether autograd has recorded how it came about.
 
     @property
     def is_stored(self) -> bool:
@@ -42,6 +43,9 @@ def sample_of(leaf: Any, trace: Trace | None) -> Sample:
     if isinstance(leaf, list):
         items = [sample_of(item, trace) for item in leaf]
         memory = frozenset[Hashable]().union(*(item.memory for item in items))
+        if trace:
+            for item in leaf:
+                trace.require_no_gradient(item)
         return Sample(items, None, joined(*(item.shape for item in items)), memory=memory)
     if isinstance(leaf, TracedScalar):
         return Sample(leaf.value, leaf.example, ())
@@ -52,7 +56,9 @@ def sample_of(leaf: Any, trace: Trace | None) -> Sample:
         trace.memory.require_fresh(variable)
         actual = actual_of(variable)
         constant = contents(actual) if actual is not None and is_fixed(variable) else None
-        return Sample(variable, actual, shape_of(leaf), constant, _memory(trace, variable))
+        if leaf.requires_grad and leaf.is_leaf and leaf.grad is not None:
+            raise UnsupportedError("it keeps a new tensor along with its grad: set that to None, or keep it apart")
+        return Sample(variable, actual, shape_of(leaf), constant, _memory(trace, variable), not leaf.is_leaf)
     if isinstance(leaf, torch.Tensor):
         entry = trace.stored.entries.get(id(leaf)) if trace else None
         example = actual_of(entry.variable) if entry else leaf

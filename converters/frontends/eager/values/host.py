@@ -32,6 +32,8 @@ class PythonHost(Host):
         self.rebuilt: list[tuple[Any, Sequence[Any]]] = []
 
     def inward(self, value: Any) -> Any:
+        if self._trace.open_blocks:
+            self._trace.require_no_gradient(value)
         return self._trace.inward(value)
 
     def outward(self, value: Any, example: Any = UNINITIALIZED) -> Any:

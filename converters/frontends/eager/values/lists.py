@@ -57,6 +57,8 @@ class TracedList(list[Any]):
     def packed(self) -> Packed:
         assert self.trace
         with self.trace.lowering("a list"):
+            for x in self:
+                self.trace.require_no_gradient(x)
             items = [self.trace.used(x) for x in self]
             self.trace.memory.require_fresh(items)
             return runs.pack(self.trace.g, items)

@@ -282,7 +282,13 @@ class Node:
     def guard_int(self, *place: Any) -> Any:
         return forced(self.scalar)
 
-    int_ = bool_ = guard_bool = guard_float = guard_size_oblivious = guard_int
+    int_ = bool_ = guard_float = guard_int
+
+    def guard_bool(self, *place: Any) -> Any:
+        is_open = self.is_symbolic() and self.scalar.trace.is_open
+        return self.scalar.trace.sites.guard(self.scalar) if is_open else forced(self.scalar)
+
+    guard_size_oblivious = guard_bool
 
     def expect_true(self, *place: Any) -> bool:
         """torch raises if it is false, so the run must too."""

@@ -66,3 +66,9 @@ def is_fixed(variable: Variable) -> bool:
     """Whether it holds the same in every run."""
     root, *views = variable.cell.ancestry()
     return root.value is root.fixed_value and all(view.fixed_value is not None for view in views)
+
+
+def is_recorded(*values: Any) -> bool:
+    """Whether autograd notes what is done with any of these."""
+    tensors = (x for x in pytree.tree_leaves(values) if isinstance(x, torch.Tensor))
+    return torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
