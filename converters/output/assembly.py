@@ -13,7 +13,7 @@ import atenforge
 from atenforge.converters.errors import ExportError
 from atenforge.converters.output.inlining import inline
 from atenforge.converters.output.raw_data import ir_tensor, raw_bytes
-from atenforge.converters.output.weights import Weight, rearranged_weights
+from atenforge.converters.output.weights import Weight, look_up_tied_tables_by_column, rearranged_weights
 from atenforge.ops import Builder, Dim, Like, Sym, Tensor
 from atenforge.ops.core.backports import respelled
 from atenforge.ops.core.dtypes import ONNX_TYPES
@@ -57,10 +57,8 @@ def serialize(g: Builder, outputs: Sequence[Tensor]) -> bytes:
 
 def _after_passes(g: Builder) -> Graph:
     """The graph to write. The builder's stays as it was built, but for nodes that none of its outputs needs."""
-    if not g.target.passes:
-        return g.main
     edits = Edits(g)
-    for graph_pass in g.target.passes:
+    for graph_pass in (*g.target.passes, look_up_tied_tables_by_column):
         graph_pass(edits)
     return edits.result()
 

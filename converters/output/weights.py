@@ -2,7 +2,7 @@
 
 A node that only moves the elements of stored tensors, such as the Transpose before a linear layer's MatMul, is left
 out of the file, and its result is stored instead. Nothing is computed until the file is written, and then one tensor at
-a time. A weight that is read in two layouts, as a tied embedding is, keeps its nodes: the file would grow.
+a time. A weight that is read in two layouts keeps its nodes, or the file would grow.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 
 from atenforge.ops import Tensor
+from atenforge.ops.core.edits import Edits
 from atenforge.ops.core.folding import FOLD_LIMIT
 from atenforge.ops.core.tensor import Node
 
@@ -30,6 +31,29 @@ class Weight:
     source: str | None  # The name of the model's tensor that it is made from.
     compute: Callable[[], torch.Tensor]
     steps: int = 0
+
+
+def look_up_tied_tables_by_column(edits: Edits) -> None:
+    """An embedding that is also the output layer's weight then has one layout, that layer's.
+
+    Picking columns is slower than picking rows, but costs nothing beside the product with the whole table.
+    """
+    for transposition in () if edits.g.target.copies_tied_weights else edits.nodes("Transpose"):
+        table = transposition.inputs[0]
+        if table is None or table.constant is None or table.rank != 2:
+            continue
+        lookups = [node for node in edits.readers(table) if node.op != "Transpose"]
+        if not all(_looks_up_rows(node, table) for node in lookups):
+            continue
+        for lookup in lookups:
+            (_, indices), (rows,) = lookup.inputs, lookup.outputs
+            assert indices is not None
+            with edits.beside(lookup) as g:
+                edits.replace(rows, g.movedim(g.take(g.transpose(table), 1, indices), 0, -1))
+
+
+def _looks_up_rows(node: Node, table: Tensor) -> bool:
+    return node.op == "Gather" and node.inputs[1] is not table and node.attributes.get("axis", 0) == 0
 
 
 def rearranged_weights(

@@ -55,9 +55,17 @@ def test_a_tied_weight_is_stored_twice_only_if_asked(copies):
     w = g.constant(WEIGHT, "w")
     model = assemble(g, [g.take(w, 0, g.input("ids", torch.int64, [3])) @ g.transpose(w)])
     assert stored_bytes(model) == WEIGHT.nbytes * (2 if copies else 1)
-    assert ("Transpose" in ops(model)) != copies
+    (product,) = (node for node in model.graph if node.op_type == "MatMul")
+    assert product.inputs[1].is_initializer()
     ids = torch.tensor([0, 5, 47])
     torch.testing.assert_close(LoadedModel(model).run([ids])[0], WEIGHT[ids] @ WEIGHT.T)
+
+
+def test_a_weight_that_two_products_read_in_two_layouts_keeps_its_transpose():
+    g = Builder(parse_target())
+    w = g.constant(WEIGHT, "w")
+    model = assemble(g, [g.input("x", torch.float32, [2, 48]) @ w @ g.transpose(w)])
+    assert (ops(model).count("Transpose"), stored_bytes(model)) == (1, WEIGHT.nbytes)
 
 
 @pytest.mark.parametrize(

@@ -68,8 +68,7 @@ def onnxruntime_target(opset: int, release: str | None, device: str, *, contrib_
     if opset not in opsets:
         raise ValueError(f"onnxruntime {release} can't load opset {opset}: choose {opsets[0]} to {opsets[-1]}")
     target = Target(opset, NAME, version, device, opsets, functools.partial(_signature, version), [REPAIRS])
-    # Quantizers pass over a product whose weight is not stored as it is read, and a language model's largest is tied.
-    target = dataclasses.replace(target, contrib_ops=contrib_ops, copies_tied_weights=contrib_ops)
+    target = dataclasses.replace(target, contrib_ops=contrib_ops)
     if version < (1, 29):  # It takes minutes to load deeper ones.
         target = dataclasses.replace(target, max_nesting=12)
     if device == "cpu":
