@@ -2,7 +2,7 @@
 
     python examples/chat.py "What is a lighthouse for?" --folder smol --int4
 
-It needs `transformers`, and ONNX Runtime 1.32 or later.
+It needs `transformers`, and ONNX Runtime 1.26 or later.
 """
 
 from __future__ import annotations
