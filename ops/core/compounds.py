@@ -70,7 +70,9 @@ def stored(g: Builder, tensor: torch.Tensor, name: str | None = None) -> Tensor:
     """`g.constant`, for a tensor of any kind."""
     if not is_compound(tensor):
         return g.constant(tensor, name)
+    if tensor.is_nested:
+        raise UnsupportedError("ONNX has no nested tensors: keep them inside the model, and return their padded form")
     for kind in Compound.__subclasses__():
         if (loaded := kind.load(g, tensor.detach().cpu(), name)) is not None:
             return loaded
-    raise UnsupportedError(f"{'nested ' * tensor.is_nested}tensors of layout {tensor.layout} are not supported")
+    raise UnsupportedError(f"tensors of layout {tensor.layout} are not supported")

@@ -107,7 +107,8 @@ def choose_grid(
     split: list[Dim] = []
     within: list[int] = []
     for size, count, n in zip(x.shape, counts, block, strict=True):
-        split += [size] if same(n, 1) or same(count, 1) else [count, n]
+        # Whether a block spans its axis decides the rank of the results, so it must be known now.
+        split += [size] if same(n, 1) or same(n, size) or int(n) == int(size) else [count, n]
         within += [] if same(n, 1) else [len(split) - 1]
     # As for `amax`, no dim means all of them.
     least, greatest = ranges.with_zero(g, g.reshape(x, split), within or None)

@@ -22,7 +22,7 @@ BYTES = (torch.int8, torch.uint8)
 _FUSED_WITH_QUANTIZE = ("Conv", "ConvTranspose", "DequantizeLinear", "Gemm", "MatMul")
 _KEEPING_VALUES = ("Expand", "Reshape", "Squeeze", "Unsqueeze")
 # How many nodes may lie between a layer and the QuantizeLinear that is fused with it.
-_LONGEST_FUSION = 5
+_LONGEST_FUSION = 7
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -89,10 +89,8 @@ def quantize(
 def dequantize(g: Builder, levels: Tensor, grid: Grid, limits: Sequence[Dim] | None = None) -> Tensor:
     """In float32. Stored levels whose `limits` allow it take four bits each in the file."""
     scale, zero_point = converted(grid.scale, torch.float32), as_level(grid.zero_point, levels.dtype)
-    if zero_point is None or not has_nodes(g, grid):
-        return scaled_levels(g, levels, dataclasses.replace(grid, scale=scale))
-    narrow = nibbles.dtype_for(levels, zero_point, limits)
-    if (narrow or grid.block) and not nibbles.reach_opset(g):
+    narrow = None if zero_point is None else nibbles.dtype_for(levels, zero_point, limits)
+    if zero_point is None or not has_nodes(g, grid) or ((narrow or grid.block) and not nibbles.reach_opset(g)):
         levels = nibbles.from_bytes(levels, narrow) if narrow else levels
         return scaled_levels(g, levels, dataclasses.replace(grid, scale=scale))
     if narrow:
@@ -195,7 +193,12 @@ def _is_near_layer(x: Tensor, steps: int) -> bool:
     if x.node is None or not steps:
         return False
     sources = (source for source in x.node.inputs if source is not None and source.is_floating)
-    return x.node.op in _FUSED_WITH_QUANTIZE or any(_is_near_layer(source, steps - 1) for source in sources)
+    is_scaled_sum = x.node.op == "Cast" and x.node.inputs[0] is not None and x.node.inputs[0].dtype == torch.int32
+    return (
+        x.node.op in _FUSED_WITH_QUANTIZE
+        or is_scaled_sum
+        or any(_is_near_layer(source, steps - 1) for source in sources)
+    )
 
 
 def _only_level(zero_point: Tensor) -> Tensor | None:

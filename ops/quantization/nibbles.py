@@ -37,7 +37,11 @@ def dtype_for(levels: Tensor, zero_point: Tensor, limits: Sequence[Dim] | None) 
 def narrowed(x: Tensor, dtype: torch.dtype) -> Tensor:
     """A stored tensor of bytes in a 4-bit dtype, for which PyTorch has no kernel but a view."""
     assert x.constant is not None
-    return x.g.constant(x.constant.contiguous().view(dtype), x.name or "levels")
+    memo, key = x.g.main.memo, ("narrowed", id(x), dtype)
+    if key not in memo:  # Each copy would be stored.
+        memo[key] = x.g.constant(x.constant.contiguous().view(dtype), x.name or "levels")
+    stored: Tensor = memo[key]
+    return stored
 
 
 def widened(x: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ import torch
 
 from atenforge.ops import Builder, Mutating, Tensor, UnsupportedError, aten, axis, known, lowers
 from atenforge.ops.quantization import grids
-from atenforge.ops.quantization.levels import converted, reshaped
+from atenforge.ops.quantization.levels import converted, only_value, reshaped
 
 _STATE = ("running_min", "running_max", "scale", "zero_point")
 # A smaller scale would be subnormal in float16.
@@ -76,7 +76,10 @@ def observed_fake_quantize(g: Builder, x: Tensor, observing: Tensor, quantizing:
     """An empty input leaves the state as it is."""
     if x.is_empty:
         return Mutating(x, {})
-    if not known(has_elements := x.numel > 0):
+    is_frozen = (
+        only_value(observing) == 0 and quantizing.constant is not None
+    )  # Its grid is then the same in each call.
+    if not known(has_elements := x.numel > 0) and not is_frozen:
         observing, quantizing = (_only_if(g, has_elements, switch) for switch in (observing, quantizing))
     done = observe_and_snap(g, x, observing, quantizing, *rest)
     return Mutating(done.result.value, done.writes)

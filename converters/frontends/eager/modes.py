@@ -108,6 +108,8 @@ class _Functions(TorchFunctionMode):
             with internals.without_subclasses():
                 return self.__torch_function__(function, (), args, kwargs)
         override = overrides.TABLE.get(function)
+        if override is not None and _has_another_subclass((*args, *kwargs.values())):
+            override = overrides.ON_SUBCLASSES.get(function)
         if override is None and isinstance(function, HigherOrderOperator):
             self._trace.uses_higher_order_ops = True
             override = higher_order.handler(function.name())
@@ -121,6 +123,19 @@ class _Functions(TorchFunctionMode):
                 return function(*args, **kwargs)
         result = function(*args, **kwargs)
         return as_scalar(result) if type(result) in SYMBOLIC_TYPES else result
+
+
+def _has_another_subclass(values: Sequence[Any]) -> bool:
+    """An override would take such a tensor for a stored one, and go round its own `__torch_dispatch__`."""
+    inherited = torch.Tensor.__torch_dispatch__
+    for x in values:
+        kind = type(x)
+        if kind is list or kind is tuple:
+            if _has_another_subclass(x):
+                return True
+        elif kind not in (Traced, FakeTensor) and getattr(kind, "__torch_dispatch__", inherited) is not inherited:
+            return True
+    return False
 
 
 def _only_keeps_its_class(kind: Any) -> bool:

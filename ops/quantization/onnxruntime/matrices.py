@@ -21,8 +21,9 @@ import torch
 from atenforge.ops import Builder, Like, Tensor
 from atenforge.ops.expansions import tunes
 from atenforge.ops.quantization import nibbles
-from atenforge.ops.quantization.levels import BYTES, Grid, has_nodes, only_value, scaled_levels
+from atenforge.ops.quantization.levels import BYTES, Grid, has_nodes, nearest, only_value, reciprocal, scaled_levels
 from atenforge.ops.quantization.onnxruntime.operands import (
+    PICKING,
     Operand,
     operand_of,
     stored_matrix,
@@ -31,7 +32,7 @@ from atenforge.ops.quantization.onnxruntime.operands import (
 )
 
 # MatMulNBits takes powers of two. Version 1.26 also takes larger ones, and gives NaN.
-_LEAST_BLOCK, _LARGEST_BLOCK = 16, 256
+_LEAST_BLOCK, _FASTEST_BLOCK, _LARGEST_BLOCK = 16, 128, 256
 # The first version that is known to fuse more than 4-bit weights in blocks.
 _FUSES_ANY_WEIGHTS = (1, 26)
 ROUNDED_INPUTS = (
@@ -64,7 +65,10 @@ def _product(g: Builder, a: Tensor, b: Tensor, *, is_transposed: bool) -> Tensor
             return _of_levels(g, inputs, dataclasses.replace(weights, narrow=None))
         a = inputs.arithmetic()  # Between two grids, the runtime would quantize a float weight itself.
     if weights is not None and is_stored and (fused := _fused_weights(g, weights)) is not None:
-        return _appended(g, a, fused)
+        if weights.narrow and g.target.contrib_ops:
+            return _appended(g, a, fused)
+        # The runtime fuses no product that it sees end in a Relu. An axis that is dropped again hides it.
+        return g.squeeze(_appended(g, g.unsqueeze(a, 0), fused), 0)
     return _appended(g, a, g.transpose(b) if is_transposed else b)
 
 
@@ -72,6 +76,20 @@ def _appended(g: Builder, a: Tensor, b: Tensor) -> Tensor:
     rows = a if a.rank > 1 else g.unsqueeze(a, 0)
     product = g.append("MatMul", [rows, b], {}, [Like(torch.float32, [*rows.shape[:-1], b.shape[1]])])[0]
     return g.reshape(product, [*a.shape[:-1], b.shape[1]])
+
+
+@tunes("QuantizeLinear", [torch.float32])
+def _after_weights_alone(
+    g: Builder, x: Tensor, scale: Tensor, zero_point: Tensor, axis: int | None = None
+) -> Tensor | None:
+    """Nor does it fuse one that ends in this node, so a product with the reciprocal comes between them."""
+    node = x.node
+    while node and node.op in ("Clip", "Relu", *PICKING) and node.inputs[0] is not None:
+        node = node.inputs[0].node
+    weights = node.inputs[1] if node and node.op == "MatMul" else None
+    if axis is not None or weights is None or weights.node is None or weights.node.op != "DequantizeLinear":
+        return None
+    return nearest(g, x * reciprocal(scale), zero_point)
 
 
 def _of_levels(g: Builder, inputs: Operand, weights: Operand) -> Tensor:
@@ -105,10 +123,23 @@ def _widened_bytes(g: Builder, a: Tensor, b: Tensor) -> Tensor | None:
     rows, columns = (x.node.inputs[0] if x.node and x.node.op == "Cast" else None for x in (a, b))
     if rows is None or columns is None or not {rows.dtype, columns.dtype} <= {*BYTES}:
         return None
-    if a.rank < 2 or (matrix := stored_matrix(columns)) is None or matrix.is_empty:
+    if a.rank < 2 or stored_matrix(columns) is None or columns.is_empty:
         return None
-    weights = Operand(matrix, Grid(g.tensor(1.0, torch.float32), g.tensor(0, matrix.dtype)))
-    return _sums(g, unsigned(rows), unsigned(g.tensor(0, rows.dtype)), weights)
+    weights = Operand(columns, Grid(g.tensor(1.0, torch.float32), g.tensor(0, columns.dtype)))
+    signed = _before_shift(rows)
+    return _sums(g, unsigned(rows if signed is None else signed), unsigned(g.tensor(0, rows.dtype)), weights)
+
+
+def _before_shift(x: Tensor) -> Tensor | None:
+    """The signed levels of `(levels.int() + 128).to(uint8)`, which `unsigned` gives without those three passes."""
+    total = x.node.inputs[0] if x.dtype == torch.uint8 and x.node and x.node.op == "Cast" else None
+    if total is None or total.node is None or total.node.op != "Add":
+        return None
+    widened, shift = total.node.inputs
+    if widened is None or shift is None or shift.rank or only_value(shift) != 128 or total.dtype != torch.int32:
+        return None
+    levels = widened.node.inputs[0] if widened.node and widened.node.op == "Cast" else None
+    return levels if levels is not None and levels.dtype == torch.int8 else None
 
 
 def _fused_weights(g: Builder, weights: Operand) -> Tensor | None:
@@ -127,8 +158,24 @@ def _fused_weights(g: Builder, weights: Operand) -> Tensor | None:
     if (key := ("fused", id(weights.levels))) in g.main.memo:
         return weights.arithmetic()
     g.main.memo[key] = weights
-    warnings.warn(ROUNDED_INPUTS, stacklevel=1)
-    return weights.node()
+    if not (weights.narrow and g.target.contrib_ops):  # There a pass writes the fused node, at full accuracy.
+        warnings.warn(ROUNDED_INPUTS, stacklevel=1)
+    return dataclasses.replace(weights, grid=_own_copy(weights)).node()
+
+
+def _own_copy(weights: Operand) -> Grid:
+    """Nor does it fuse weights that share their grid, and it merges equal scalars into one."""
+    grid, g = weights.grid, weights.levels.g
+    (depth, columns), block = map(int, weights.levels.shape), grid.block
+    if not (block or weights.narrow or depth % _FASTEST_BLOCK) and nibbles.reach_opset(g):
+        block = _FASTEST_BLOCK  # The runtime would choose 32.
+    shape = [depth // block, columns] if block else [columns]
+
+    def copy(x: Tensor, name: str) -> Tensor:
+        assert x.constant is not None
+        return g.constant(x.constant.expand(shape).clone(memory_format=torch.contiguous_format), x.name or name)
+
+    return Grid(copy(grid.scale, "scale"), copy(grid.zero_point, "zero_point"), 0 if block else 1, block)
 
 
 def _repeated(x: Tensor, times: int) -> Tensor:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import torch
 
@@ -109,8 +108,11 @@ def operand_of(x: Tensor) -> Operand | None:
         return Operand(source, Grid(*node.inputs[1:]))  # type: ignore[arg-type]
     if node.op == "Cast" and source.dtype == torch.int8 and (stored := stored_matrix(source)) is not None:
         return Operand(stored, Grid(g.tensor(1.0, torch.float32), g.tensor(0, torch.int8)))
-    if node.op not in PICKING or len(node.outputs) > 1 or (inner := operand_of(source)) is None:
+    if node.op not in (*PICKING, "Relu") or len(node.outputs) > 1 or (inner := operand_of(source)) is None:
         return None
+    if node.op == "Relu":
+        is_plain = inner.grid.axis is None and inner.levels.constant is None
+        return Operand(g.op.Clip(inner.levels, inner.grid.zero_point), inner.grid) if is_plain else None
     if node.op == "Transpose" and x.rank == 2:
         return inner.transposed()
     if node.op in RESHAPING and (inner.grid.axis is None or _keeps_channels(inner, x)):
@@ -135,30 +137,36 @@ def stored_matrix(x: Tensor) -> Tensor | None:
 
 
 def without_saturation(inputs: Tensor, weights: Operand, use: Callable[[Operand], Tensor]) -> Tensor:
-    """`use(weights)`, for a product with the unsigned levels `inputs`.
-
-    On x86 without VNNI, the kernel for signed weights adds pairs of products in 16 bits, and saturates. That for
-    unsigned weights is exact, but takes twice as long where the other is exact too. So the file tries the kernel on
-    constants. The runtime folds that test as it loads the file, and keeps one branch.
-    """
+    """`use(weights)`, for a product with the unsigned levels `inputs`."""
     g, levels = inputs.g, weights.levels
     largest_weight = 128 if levels.constant is None else int(levels.constant.to(torch.int16).abs().max())
     if levels.dtype == torch.uint8 or 2 * _largest_level(inputs) * largest_weight < 2**15:
         return use(weights)
-    rows, columns = g.full([2, 4], 255, torch.uint8), g.full([4, 2], 127, torch.int8)
-    is_exact = g.op.MatMulInteger(rows, columns, out=Like(torch.int32, [2, 2])) == 4 * 255 * 127
 
     def shifted() -> Operand:
         grid = dataclasses.replace(weights.grid, zero_point=unsigned(weights.grid.zero_point))
         return Operand(unsigned(levels), grid)
 
-    first = g.select(g.flatten(is_exact), 0, 0)
-    return g.cond(first, lambda: [use(weights)], lambda: [use(shifted())])[0]
+    return g.cond(mixed_signs_are_exact(g), lambda: [use(weights)], lambda: [use(shifted())])[0]
+
+
+def mixed_signs_are_exact(g: Builder) -> Tensor:
+    """Whether the processor multiplies unsigned by signed levels without saturating.
+
+    On x86 without VNNI, that kernel adds pairs of products in 16 bits. The one for two unsigned operands is exact, but
+    takes twice as long where the other is exact too. So the file tries the kernel on constants. The runtime folds that
+    test as it loads the file, and keeps one side of each branch on it.
+    """
+    rows, columns = g.full([2, 4], 255, torch.uint8), g.full([4, 2], 127, torch.int8)
+    is_exact = g.op.MatMulInteger(rows, columns, out=Like(torch.int32, [2, 2])) == 4 * 255 * 127
+    return g.select(g.flatten(is_exact), 0, 0)
 
 
 def _largest_level(levels: Tensor) -> int:
-    while levels.node and levels.node.op in PICKING and levels.node.inputs[0] is not None:
-        levels = levels.node.inputs[0]
-    bounds: Any = levels.node.inputs if levels.node and levels.node.op == "Clip" else ()
-    high = only_value(bounds[2]) if len(bounds) == 3 and bounds[2] is not None else None
-    return 255 if high is None else int(high)
+    node = levels.node
+    if node is None or node.op not in ("Clip", *PICKING) or (source := node.inputs[0]) is None:
+        return 255
+    if node.op != "Clip":
+        return _largest_level(source)
+    low, high = (None if x is None else only_value(x) for x in [*node.inputs[1:], None, None][:2])
+    return int(high) if high is not None else max(_largest_level(source), 255 if low is None else int(low))

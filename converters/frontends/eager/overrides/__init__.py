@@ -5,12 +5,12 @@ from atenforge.converters.frontends.eager.overrides import (  # noqa: F401  They
     foreach,
     functional,
     indexing,
-    jagged,
     layout,
     pieces,
     reading,
     sparse,
+    wrappers,
 )
-from atenforge.converters.frontends.eager.overrides.table import TABLE
+from atenforge.converters.frontends.eager.overrides.table import ON_SUBCLASSES, TABLE
 
-__all__ = ["TABLE"]
+__all__ = ["ON_SUBCLASSES", "TABLE"]

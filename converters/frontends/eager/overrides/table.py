@@ -12,6 +12,8 @@ from atenforge.converters.frontends.eager.values.tensors import Traced
 Override = TypeVar("Override", bound=Callable[..., Any])
 
 TABLE: dict[Any, Callable[..., Any]] = {}
+# In place of those, for a call with a tensor of a subclass that has its own `__torch_dispatch__`.
+ON_SUBCLASSES: dict[Any, Callable[..., Any]] = {}
 
 
 def overrides(*functions: Any) -> Callable[[Override], Override]:

@@ -1,0 +1,1 @@
+"""Whole models with quantized, sparse and jagged tensors, as their own tools make them."""
