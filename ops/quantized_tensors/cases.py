@@ -74,6 +74,7 @@ _EXACT: dict[str, Function] = {
     "movement": lambda x: [x.permute(0, 2, 3, 1), x.transpose(1, 2), x[0, 0].t(), x.unsqueeze(1).squeeze(1)],
     "nearest": lambda x: functional.interpolate(x, scale_factor=2),
     "relu": lambda x: [x.relu(), x.clone().relu_()],
+    "relu6": lambda x: [_OPS.relu6(x), x.clone(), _OPS.relu6(x, True), x],
     "reshape": lambda x: [x.reshape(-1, 2), x.view(-1), x.unflatten(1, (2, -1)), x[:1].expand(3, -1, -1, -1)],
     "stack": lambda x: torch.stack([x, x], 1),
 }

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from atenforge.ops import Builder, Scalar, Tensor, UnsupportedError, aten, lowers
+from atenforge.ops import Builder, Mutating, Scalar, Tensor, UnsupportedError, aten, lowers
 from atenforge.ops.core.registry import lowering_of
 from atenforge.ops.quantization.levels import Grid
 from atenforge.ops.quantized_tensors import shared
@@ -75,6 +75,13 @@ def _grid_after(x: Quantized, op: Callable[..., torch.Tensor], number: Scalar) -
 def _through(op: Any, x: Quantized, scale: float, zero_point: int, *args: Any) -> Quantized:
     result = lowering_of(op)(x.g, x.values(), *args)
     return x.on(result if isinstance(result, Tensor) else result[0], scale, zero_point)
+
+
+@lowers("quantized::relu6")
+def relu6(g: Builder, x: Quantized, inplace: bool) -> Mutating:
+    """Its schema does not say that it may write."""
+    result = shared.relu6(g, x)
+    return Mutating(result, {"qx": result} if inplace else {})
 
 
 @lowers("quantized::hardswish")
