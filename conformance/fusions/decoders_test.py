@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+import atenforge
 from atenforge.conformance.fusions.decoders import LAYERS, SHAPES, Decoder, Design, padded_inputs, runs
 from atenforge.conformance.fusions.judging import (
     assert_decodes_in_place,
@@ -149,3 +150,8 @@ def test_attention_in_a_loop_is_fused():
     tensors = torch.randn(1, 2, 1, 8), *torch.randn(2, 1, 2, 3, 8)
     program = matching(generate, [(*tensors, torch.tensor(count)) for count in (2, 0, 5)])
     assert len(nodes(program, "Loop")) == len(nodes(program, "GroupQueryAttention")) == 1
+
+
+def test_verify_passes():
+    report = atenforge.verify(exported("plain")[0], runs()[0], dynamic_shapes=SHAPES, contrib_ops=True)
+    assert report.ok, report
