@@ -23,7 +23,8 @@ def needs_runtime(version: tuple[int, int]) -> pytest.MarkDecorator:
 
 def matching(function: Callable[..., Any], runs: Sequence[Inputs], shapes: Any = None, **options: Any) -> Any:
     """The export at the first inputs, with `contrib_ops` unless told otherwise, once it has matched at all of them."""
-    program = atenforge.export(function, runs[0], dynamic_shapes=shapes, **{"contrib_ops": True} | options)
+    options.setdefault("contrib_ops", True)
+    program = atenforge.export(function, runs[0], dynamic_shapes=shapes, **options)
     for inputs in runs:
         with torch.no_grad():
             expected = pytree.tree_leaves(function(*inputs))

@@ -95,8 +95,8 @@ class Masks:
     def _is_corner(self, x: Tensor, operands: list[Tensor]) -> bool:
         if len(operands) != 4 or scalar(operands[1]) != 0:
             return False
-        length = {x.rank - 2: self._queries, x.rank - 1: self._keys}.get(scalar(operands[3]))  # type: ignore[arg-type]
-        return length is not None and same(self._formulas.size(operands[2]), length)
+        axis, end = scalar(operands[3]), self._formulas.size(operands[2])
+        return (axis == x.rank - 2 and same(end, self._queries)) or (axis == x.rank - 1 and same(end, self._keys))
 
     def _of_comparison(self, op: str, operands: list[Tensor], truth: bool, cropped: bool) -> Band:
         a, b = map(self._formulas.positions, operands)

@@ -75,8 +75,8 @@ def span_of_last_axis(x: Tensor) -> tuple[Tensor, int, int] | None:
         position = next(i for i, part in enumerate(x.node.outputs) if part is x)
         start = sum(int(part.shape[-1]) for part in x.node.outputs[:position])
         return whole, start, start + int(x.shape[-1])
-    limits = [scalar(limit) for limit in arguments(x.node)[1:]]
-    if None in limits or len(limits) != 3 or limits[2] not in (-1, x.rank - 1):
+    limits = [int(limit) for limit in map(scalar, arguments(x.node)[1:]) if limit is not None]
+    if len(x.node.inputs) != 4 or len(limits) != 3 or limits[2] not in (-1, x.rank - 1):
         return None
-    picked = range(width)[limits[0] : limits[1]]  # type: ignore[misc]
+    picked = range(width)[limits[0] : limits[1]]
     return (whole, picked.start, picked.stop) if same(len(picked), x.shape[-1]) else None

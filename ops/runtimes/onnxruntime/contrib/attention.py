@@ -110,18 +110,18 @@ def _takes_every_run(g: Builder, operands: _Operands, band: Band) -> bool:
 
 def _fuse(edits: Edits, attention: Attention, operands: _Operands, band: Band) -> Sequence[Tensor]:
     g, (batch, heads, tokens, width) = edits.g, operands.query.shape
-    result = Like(torch.float32, [batch, tokens, heads * width])
+    shape = [batch, tokens, heads * width]
     packed = [by_token(g, edits.current(x)) for x in (operands.query, operands.key, operands.value)]
     inputs = [*packed, *_further_inputs(g, attention, operands, band)]
     attributes = _attributes(attention, operands, band)
 
     def kernel() -> Sequence[Tensor]:
         presents = [cache.present for cache in operands.caches] or [operands.key, operands.value]
-        outs = [result, *(Like(x.dtype, x.shape) for x in presents)]
+        outs = [Like(torch.float32, shape), *(Like(x.dtype, x.shape) for x in presents)]
         return g.append("com.microsoft::GroupQueryAttention", inputs, attributes, outs)
 
     if not operands.caches:
-        return g.cond(batch * tokens > 0, lambda: kernel()[:1], lambda: [g.full(result.shape, 0, result.dtype)])
+        return g.cond(batch * tokens > 0, lambda: kernel()[:1], lambda: [g.full(shape, 0, torch.float32)])
     pasts = [cache.past for cache in operands.caches]
     fits = _takes_every_run(g, operands, band) or (batch - 1) * (tokens - 1) * pasts[0].shape[2] == 0
     outputs = g.cond(fits, kernel, lambda: attend_plainly(g, attention, packed, pasts))
@@ -155,18 +155,19 @@ def _kernel_band(band: Band) -> Band:
 def _further_inputs(g: Builder, attention: Attention, operands: _Operands, band: Band) -> list[Tensor | None]:
     """Those after the query, the key and the value, in the kernel's order."""
     batch, _, tokens, _ = operands.query.shape
-    pasts = [cache.past for cache in operands.caches] or [None, None]
     total = g.tensor(operands.total, torch.int32)
     if operands.caches:
         total = _unless_empty(g, total, batch * tokens)
-    inputs = [*pasts, g.full([batch], operands.total - 1, torch.int32), total]
+    inputs: list[Tensor | None] = [cache.past for cache in operands.caches]
+    inputs = [*(inputs or [None, None]), g.full([batch], operands.total - 1, torch.int32), total]
     bias = None
     if attention.bias is not None and band != _kernel_band(band):
         bias = _whole_bias(g, attention.bias, tokens, operands.total)
     counts = None
     if operands.is_batch_of_chunks and _takes_every_run(g, operands, band):
         counts = g.full([batch], tokens, torch.int32)
-    inputs += [None, None, None, bias, None, None, None, None, None, counts]
+    # Left out: three inputs for rotation, and five for sinks, quantization and norms.
+    inputs += [*[None] * 3, bias, *[None] * 5, counts]
     while inputs[-1] is None:  # An older schema has fewer.
         inputs.pop()
     return inputs

@@ -60,11 +60,12 @@ def _weights(matrix: Tensor) -> _Weights | None:
     if scales.numel() > 1 and axis == 0:
         return None
     shape = (levels.shape[1], -(-levels.shape[0] // _BLOCK_FOR_COLUMNS))
-    return _Weights(levels.T, *(x.reshape(-1, 1).expand(shape) for x in (scales, zero_points)), _BLOCK_FOR_COLUMNS)
+    scales, zero_points = (x.reshape(-1, 1).expand(shape) for x in (scales, zero_points))
+    return _Weights(levels.T, scales, zero_points, _BLOCK_FOR_COLUMNS)
 
 
 def _from_zero(nibbles: torch.Tensor) -> torch.Tensor:
     """A 4-bit tensor is held with one element in each byte."""
-    if nibbles.dtype == torch.int4:
+    if nibbles.dtype.is_signed:
         return (nibbles.view(torch.int8) + _MIDDLE).view(torch.uint8)
     return nibbles.view(torch.uint8)

@@ -23,6 +23,6 @@ def scale_joined_heads(edits: Edits) -> None:
             continue
         for x, factor in either_way(scaled, "Mul"):
             is_by_token = factor.rank == 4 and same(factor.shape[1], 1) and same(factor.shape[3], 1)
-            if is_by_token and same_shape(x.shape, scaled.shape):
+            if is_by_token and factor.constant is None and same_shape(x.shape, scaled.shape):
                 with edits.beside(joining) as g:
                     edits.replace(joined, by_token(g, x) * g.squeeze(factor, 1))
