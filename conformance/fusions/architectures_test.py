@@ -46,7 +46,9 @@ def test_every_layer_is_fused_and_decodes_a_padded_batch(name, config, windows):
     step = chat.Step(build(name, **config))
     program = matching(step, runs(), SHAPES)
     assert [settings(node).get("local_window_size") for node in nodes(program, "GroupQueryAttention")] == windows
-    assert len(nodes(program, "RotaryEmbedding")) == len(nodes(program, "SkipSimplifiedLayerNormalization")) == 6
+    rotating = [node for node in nodes(program, "GroupQueryAttention") if settings(node).get("do_rotary")]
+    assert len(nodes(program, "RotaryEmbedding")) + 2 * len(rotating) == 6
+    assert len(nodes(program, "SkipSimplifiedLayerNormalization")) == 6
     assert_decodes_in_place(step, program, padded_inputs(3, 1, 0)[2])
 
 

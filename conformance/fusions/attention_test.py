@@ -126,3 +126,25 @@ def test_a_standard_product_reads_shared_heads_once(axis, copied):
         return (q @ repeated(k, axis).mT).softmax(-1) @ repeated(v, axis)
 
     assert bool(nodes(matching(function, runs(2), DYNAMIC, contrib_ops=False), "Expand")) == copied
+
+
+def turned(x, count, speed=1.0):
+    angles = torch.arange(x.shape[2])[:, None] * speed * 0.7 ** torch.arange(count // 2)
+    a, b = x[..., :count].chunk(2, -1)
+    return torch.cat([torch.cat(halves_turned(a, b, angles), -1), x[..., count:]], -1)
+
+
+def halves_turned(a, b, angles):
+    return a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()
+
+
+@pytest.mark.parametrize(
+    ("of_query", "of_key", "inside"),
+    [((32,), (32,), True), ((16,), (16,), True), ((8,), (8,), False), ((32,), (16,), False), ((32,), (32, 2.0), False)],
+)
+def test_the_kernel_rotates_only_where_query_and_key_turn_alike(of_query, of_key, inside):
+    program = matching(lambda q, k, v: lowered(turned(q, *of_query), turned(k, *of_key), v), runs(2, 32), DYNAMIC)
+    (node,) = nodes(program, "GroupQueryAttention")
+    assert (settings(node).get("do_rotary", 0), len(nodes(program, "RotaryEmbedding"))) == (
+        (1, 0) if inside else (0, 2)
+    )

@@ -21,6 +21,7 @@ class Design:
     one_projection: bool = False
     window: int | None = None  # Of the first layer.
     additive_mask: bool = False
+    skips_padding: bool = False  # Whether each sequence counts its own positions.
 
 
 class Norm(nn.Module):
@@ -73,7 +74,8 @@ class Decoder(nn.Module):
     ) -> tuple[torch.Tensor, list[torch.Tensor]]:
         keys = torch.arange(past[0].shape[2] + ids.shape[1])
         queries = torch.arange(ids.shape[1])[:, None] + past[0].shape[2]
-        angles = queries * 0.8 ** torch.arange(self.design.turned // 2)
+        counted = mask.cumsum(1)[:, queries[:, 0]][:, None, :, None] if self.design.skips_padding else queries
+        angles = counted * 0.8 ** torch.arange(self.design.turned // 2)
         seen = (keys <= queries) & mask.bool()[:, None, None, :]
         x, presents = self.embedding(ids), []
         for i, layer in enumerate(self.layers):

@@ -21,6 +21,7 @@ DESIGNS = {
     "plain": Design(),
     "normed heads": Design(head_norms=True),
     "one projection, part turned": Design(key_heads=4, turned=12, one_projection=True),
+    "own positions": Design(skips_padding=True),
     "window, one key head": Design(key_heads=1, head_norms=True, window=3),
 }
 
@@ -35,8 +36,9 @@ def exported(name):
 @pytest.mark.parametrize("name", DESIGNS)
 def test_every_layer_is_fused(name):
     model, program = exported(name)
-    counts = [len(nodes(program, op)) for op in ("RotaryEmbedding", "SkipSimplifiedLayerNormalization", "Softmax")]
-    assert counts == [2 * LAYERS, LAYERS, 0]
+    assert [len(nodes(program, op)) for op in ("SkipSimplifiedLayerNormalization", "Softmax", "Neg")] == [LAYERS, 0, 0]
+    rotates_apart = model.design.skips_padding or model.design.turned % 16 > 0
+    assert len(nodes(program, "RotaryEmbedding")) == 2 * LAYERS * rotates_apart
     windows = [settings(node).get("local_window_size") for node in nodes(program, "GroupQueryAttention")]
     assert windows == [model.design.window, None, None]
 

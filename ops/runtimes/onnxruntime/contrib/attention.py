@@ -21,6 +21,7 @@ from atenforge.ops.core.sizes import Dim, Sym, bounds, same, same_shape
 from atenforge.ops.core.tensor import Like, Node, Tensor
 from atenforge.ops.runtimes.onnxruntime.contrib.caches import Cache, cache_of
 from atenforge.ops.runtimes.onnxruntime.contrib.plain_attention import attend_plainly
+from atenforge.ops.runtimes.onnxruntime.contrib.rotary import unturned
 from atenforge.ops.runtimes.onnxruntime.contrib.shared_buffers import Step, allow_shared_buffers
 from atenforge.ops.runtimes.recognition.attention import Attention, attentions
 from atenforge.ops.runtimes.recognition.heads import by_head, by_token
@@ -112,8 +113,12 @@ def _fuse(edits: Edits, attention: Attention, operands: _Operands, band: Band) -
     g, (batch, heads, tokens, width) = edits.g, operands.query.shape
     shape = [batch, tokens, heads * width]
     packed = [by_token(g, edits.current(x)) for x in (operands.query, operands.key, operands.value)]
-    inputs = [*packed, *_further_inputs(g, attention, operands, band)]
-    attributes = _attributes(attention, operands, band)
+    attributes, tables = _attributes(attention, operands, band), None
+    takes_every_run = _takes_every_run(g, operands, band)
+    if takes_every_run and (rotation := unturned(g, packed[0], packed[1], int(width), operands.total)):
+        packed[0], packed[1], tables = rotation
+        attributes["do_rotary"] = 1
+    inputs = [*packed, *_further_inputs(g, attention, operands, band, tables)]
 
     def kernel() -> Sequence[Tensor]:
         presents = [cache.present for cache in operands.caches] or [operands.key, operands.value]
@@ -123,7 +128,7 @@ def _fuse(edits: Edits, attention: Attention, operands: _Operands, band: Band) -
     if not operands.caches:
         return g.cond(batch * tokens > 0, lambda: kernel()[:1], lambda: [g.full(shape, 0, torch.float32)])
     pasts = [cache.past for cache in operands.caches]
-    fits = _takes_every_run(g, operands, band) or (batch - 1) * (tokens - 1) * pasts[0].shape[2] == 0
+    fits = takes_every_run or (batch - 1) * (tokens - 1) * pasts[0].shape[2] == 0
     outputs = g.cond(fits, kernel, lambda: attend_plainly(g, attention, packed, pasts))
     for cache, present in zip(operands.caches, outputs[1:], strict=True):
         edits.replace(cache.present, present)
@@ -152,7 +157,9 @@ def _kernel_band(band: Band) -> Band:
     return Band(band.low if -_LONGEST_WINDOW < band.low <= 0 else -math.inf, 0, exact=True)
 
 
-def _further_inputs(g: Builder, attention: Attention, operands: _Operands, band: Band) -> list[Tensor | None]:
+def _further_inputs(
+    g: Builder, attention: Attention, operands: _Operands, band: Band, rotary_tables: Sequence[Tensor] | None
+) -> list[Tensor | None]:
     """Those after the query, the key and the value, in the kernel's order."""
     batch, _, tokens, _ = operands.query.shape
     total = g.tensor(operands.total, torch.int32)
@@ -166,8 +173,8 @@ def _further_inputs(g: Builder, attention: Attention, operands: _Operands, band:
     counts = None
     if operands.is_batch_of_chunks and _takes_every_run(g, operands, band):
         counts = g.full([batch], tokens, torch.int32)
-    # Left out: three inputs for rotation, and five for sinks, quantization and norms.
-    inputs += [*[None] * 3, bias, *[None] * 5, counts]
+    # Left out: five inputs for sinks, quantization and norms.
+    inputs += [*(rotary_tables or [None] * 3), bias, *[None] * 5, counts]
     while inputs[-1] is None:  # An older schema has fewer.
         inputs.pop()
     return inputs
