@@ -65,11 +65,9 @@ def rebuilt(x, edges, weights):
     return torch.sparse_csr_tensor(matrix.crow_indices(), matrix.col_indices(), matrix.values() * 2, matrix.shape) @ x
 
 
-def written_later(x, edges, weights):
-    weights = weights + 1
-    matrix = adjacency(x, edges, weights)
-    weights.mul_(3)
-    return matrix @ x
+def written_when_dense(x, edges, weights):
+    degrees = torch.sparse.sum(adjacency(x, edges, weights), 1)
+    return degrees.to_dense().add_(1) * degrees.to_dense()
 
 
 def branched(x, edges, weights):
@@ -84,7 +82,7 @@ ON_GRAPHS = {
     "attention": lambda *graph: torch.sparse.softmax(adjacency(*graph), 1) @ graph[0],
     "scaled rows": lambda *graph: (adjacency(*graph) * graph[0][:, :1]) @ graph[0],
     "count": lambda *graph: graph[0] * adjacency(*graph).coalesce()._nnz(),
-    **{function.__name__: function for function in (normalized, rebuilt, written_later, branched)},
+    **{function.__name__: function for function in (normalized, rebuilt, written_when_dense, branched)},
 }
 
 
@@ -103,6 +101,17 @@ def test_an_index_out_of_bounds_fails_the_run():
     program = export(ON_GRAPHS["product"], (x, edges, weights))
     with pytest.raises(Exception, match="out of data bounds"):
         program(x, edges + 4, weights)
+
+
+@pytest.mark.parametrize("part", [0, 1])
+def test_a_write_to_its_parts_is_refused(part):
+    def model(x, *parts):
+        matrix = adjacency(x, *parts)
+        parts[part].zero_()
+        return matrix @ x
+
+    with pytest.raises(ExportError, match="clone"):
+        export(model, graphs()[0])
 
 
 def test_what_a_file_cannot_hold_is_refused_with_advice():

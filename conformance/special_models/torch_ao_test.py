@@ -81,6 +81,22 @@ def test_graph_mode(convert):
     assert bits_per_weight(program, network.weights()) < 8.6
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_torchscript(is_traced):
+    model, inputs, _ = networks.convolutions()
+    model = converted(quantization.QuantWrapper(model).eval(), inputs[0])
+    script = torch.jit.trace(model, inputs[0]) if is_traced else torch.jit.script(model)
+    assert_within_a_step(export(script, (inputs[0],)), model, inputs[:1], model.module[-1].scale)
+
+
+def test_torchscript_is_told_what_kind_a_tensor_is():
+    source = """def kinds(x):
+        rows, levels = x.to_sparse(), torch.quantize_per_tensor(x, 0.1, 0, torch.quint8)
+        return x + int(rows.is_sparse) + 2 * int(levels.is_quantized) + 4 * int(x.is_sparse or rows.is_quantized)\n"""
+    assert export(torch.jit.CompilationUnit(source).kinds, (torch.zeros(1),))(torch.zeros(1))[0] == 3
+
+
 def test_dynamic():
     network = model, inputs, axes = networks.token_perceptron()
     model = quantization.quantize_dynamic(model)

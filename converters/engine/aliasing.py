@@ -99,6 +99,17 @@ def sharing_test(
     return is_shared
 
 
+def sparse_sharing_test(op: OpOverload) -> Callable[[], bool]:
+    """The schemas don't say which sparse results are views: a transpose is one in some layouts, and a copy in others."""
+
+    def is_shared() -> bool:
+        if _name(op) != "to_dense":
+            raise UnsupportedError("a tensor is written to that may share memory with a sparse one: write to a clone")
+        return False
+
+    return is_shared
+
+
 def _depends_on_strides(op: OpOverload, bound: Mapping[str, Any]) -> bool:
     return _name(op) not in _IN_PLACE or bound.get("memory_format") not in (None, torch.preserve_format)
 

@@ -17,7 +17,7 @@ from atenforge.converters.engine.torch_internals import OpOverload, composite, d
 from atenforge.converters.engine.variables import Variable, map_nested, read, wrap
 from atenforge.converters.errors import Problem, first_line
 from atenforge.ops import Builder, Mutating, OpenList, Sym, Tensor, UnsupportedError, same_shape
-from atenforge.ops.core.compounds import compound_lowering
+from atenforge.ops.core.compounds import compound_lowering, layout_of
 from atenforge.ops.core.inference import op_set
 from atenforge.ops.core.registry import lowerings
 from atenforge.ops.core.tensor import Origin
@@ -166,6 +166,8 @@ class Interpreter:
         is_shared = aliasing.sharing_test(call.op, call.bound, source, example, position.index if position else 0)
         if aliasing.changes_nothing(call.op, source.cell.value, result):
             is_shared = aliasing.always
+        if layout_of(result) != torch.strided or layout_of(source.cell.value) != torch.strided:
+            is_shared = aliasing.sparse_sharing_test(call.op)
         variable = source.view(result, aliasing.view_of(call.op, call.values, take, is_shared))
         variable.example = example
         return variable

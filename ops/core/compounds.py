@@ -43,13 +43,13 @@ class Compound(Tensor):
         """A stored tensor as a constant, or None if it is not of this kind."""
         raise NotImplementedError
 
-    @property  # type: ignore[override]
+    @property
     def parts(self) -> NoReturn:
         """The builder asks every input of a node for these."""
         raise UnsupportedError(f"it is not supported on a {self.kind} tensor: call .{self.to_ordinary}() first")
 
     @parts.setter
-    def parts(self, _: None) -> None:
+    def parts(self, _: Any) -> None:
         pass
 
 
@@ -60,6 +60,10 @@ def compound_lowering(overload: str, arguments: Iterable[Any]) -> Callable[..., 
                 if type(x) in by_class:
                     return by_class[type(x)]
     return None
+
+
+def layout_of(x: Tensor) -> torch.layout:
+    return x.layout if isinstance(x, Compound) else torch.strided
 
 
 def is_compound(tensor: torch.Tensor) -> bool:

@@ -10,7 +10,8 @@ FLOATS = (*HALVES, torch.float32, torch.float64)
 INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 COMPLEX = (torch.complex32, torch.complex64, torch.complex128)
 FLOAT8S = (torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.float8_e5m2, torch.float8_e5m2fnuz)
-NIBBLES = (torch.int4, torch.uint4)
+NIBBLES: tuple[torch.dtype, torch.dtype] = (torch.int4, torch.uint4)  # type: ignore[attr-defined, unused-ignore]
+INT4, UINT4 = NIBBLES
 
 _COMPUTED_TYPES: dict[torch.dtype, int] = {
     torch.bool: TensorProto.BOOL,
@@ -33,8 +34,8 @@ ONNX_TYPES: dict[torch.dtype, int] = _COMPUTED_TYPES | {
     torch.float8_e4m3fnuz: TensorProto.FLOAT8E4M3FNUZ,
     torch.float8_e5m2: TensorProto.FLOAT8E5M2,
     torch.float8_e5m2fnuz: TensorProto.FLOAT8E5M2FNUZ,
-    torch.int4: TensorProto.INT4,
-    torch.uint4: TensorProto.UINT4,
+    INT4: TensorProto.INT4,
+    UINT4: TensorProto.UINT4,
 }
 TORCH_TYPES = {number: dtype for dtype, number in ONNX_TYPES.items()}
 # Keyed as op schemas and kernel tables spell them: "float", "int64".

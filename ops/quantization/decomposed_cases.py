@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -29,7 +29,7 @@ _GRIDS = [
 _CHANNELS = 3
 _SIZE_OF_GROUPS = "the size of a group is an attribute"
 
-Samples = Callable[[Make], Iterator[Sample]]
+Samples = Callable[[Make], Iterable[Sample]]
 
 
 def _ties(make: Make, scale: Any) -> torch.Tensor:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 import torch
 
-from atenforge.ops import Builder, Dim, Like, Tensor
+from atenforge.ops import Builder, Dim, Like, Scalar, Tensor
 from atenforge.ops.quantization import nibbles
 
 BYTES = (torch.int8, torch.uint8)
@@ -38,7 +38,7 @@ class Grid:
     block: int | None = None
 
     @staticmethod
-    def of(g: Builder, scale: Tensor | float, zero_point: Tensor | int) -> Grid:
+    def of(g: Builder, scale: Tensor | Scalar, zero_point: Tensor | Scalar) -> Grid:
         return Grid(g.reshape(g.tensor(scale), []), g.reshape(g.tensor(zero_point), []))
 
     @property

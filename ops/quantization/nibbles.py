@@ -9,12 +9,12 @@ from typing import Any
 import torch
 
 from atenforge.ops import Builder, Dim, Like, Tensor, UnsupportedError, expands
-from atenforge.ops.core.dtypes import NIBBLES, packed_nibbles
+from atenforge.ops.core.dtypes import INT4, NIBBLES, UINT4, packed_nibbles
 
 # The first to have them, and scales in blocks.
 _OPSET = 21
-_RANGES = {torch.int4: (-8, 7), torch.uint4: (0, 15)}
-_WHOLE_BYTES = {torch.int4: torch.int8, torch.uint4: torch.uint8}
+_RANGES = {INT4: (-8, 7), UINT4: (0, 15)}
+_WHOLE_BYTES = {INT4: torch.int8, UINT4: torch.uint8}
 
 
 def reach_opset(g: Builder) -> bool:

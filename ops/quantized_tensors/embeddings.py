@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from atenforge.ops import Builder, Tensor, UnsupportedError, aten, lowers
+from atenforge.ops.core.dtypes import UINT4
 from atenforge.ops.core.registry import lowering_of
 from atenforge.ops.quantization import nibbles
 from atenforge.ops.quantized_tensors.tensors import stored_once
@@ -22,7 +23,7 @@ def _rows(g: Builder, packed: Any, index: Tensor, is_pruned: bool) -> Tensor:
     least = -table.q_per_channel_zero_points().float() * scales
     if table.dtype == torch.quint4x2:  # Its kernel holds those two in float16.
         levels, scales, least = torch.stack([levels & 15, levels >> 4], -1), scales.half(), least.half()
-        rows = nibbles.from_bytes(g.constant(levels.reshape(table.shape)), torch.uint4, index)
+        rows = nibbles.from_bytes(g.constant(levels.reshape(table.shape)), UINT4, index)
     else:
         rows = g.take(stored_once(g, levels), 0, index).to(torch.float32)
     step, offset = (g.take(stored_once(g, part[:, None]), 0, index).to(torch.float32) for part in (scales, least))

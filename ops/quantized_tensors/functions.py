@@ -51,19 +51,19 @@ def cat(g: Builder, tensors: list[Quantized], dim: int, scale: float | None, zer
 
 
 @with_relu("add.Scalar add_scalar", "add_relu.Scalar add_scalar_relu")
-def add_number(g: Builder, x: Quantized, number: Scalar) -> Quantized:
+def add_number(g: Builder, x: Quantized, number: float) -> Quantized:
     """PyTorch rounds the number to whole steps."""
     grid, step = _grid_after(x, torch.ops.quantized.add_scalar, number)
     return Quantized.of(x.values() + round(float(number) / step) * step, grid, x.dtype)
 
 
 @with_relu("mul.Scalar mul_scalar", "mul_relu.Scalar mul_scalar_relu")
-def multiply_by_number(g: Builder, x: Quantized, number: Scalar) -> Quantized:
+def multiply_by_number(g: Builder, x: Quantized, number: float) -> Quantized:
     grid, _ = _grid_after(x, torch.ops.quantized.mul_scalar, number)
     return Quantized.of(x.values() * float(number), grid, x.dtype)
 
 
-def _grid_after(x: Quantized, op: Callable[..., torch.Tensor], number: Scalar) -> tuple[Grid, float]:
+def _grid_after(x: Quantized, op: Callable[..., torch.Tensor], number: float) -> tuple[Grid, float]:
     """The grid that `op` chooses, which does not depend on the values, and the step of that of `x`."""
     scale, zero_point = x.only_grid().scale.constant, x.grid.zero_point.constant
     if scale is None or zero_point is None:

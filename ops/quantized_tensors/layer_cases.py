@@ -41,7 +41,7 @@ def _once(build: Build) -> Build:
 def _static(name: str, build: Build, *shape: int, per_channel: bool = True) -> OpCase:
     @_once
     def layer() -> nn.Module:
-        model = nn.Sequential(build()).eval()
+        model: Any = nn.Sequential(build()).eval()
         model.qconfig = quantization.default_per_channel_qconfig if per_channel else quantization.default_qconfig
         model = quantization.prepare(model)
         model(torch.randn(shape) * 3)

@@ -104,7 +104,18 @@ def _padded_rows(make: Make) -> Iterator[Sample]:
     yield from (sample(make(3, 6, 2), _offsets(), count) for count in (7, None))
 
 
-_UNARY = [torch.abs, torch.neg, torch.relu, torch.sign, torch.sin, torch.tanh, torch.expm1, torch.trunc, torch.round]
+_UNARY: list[Function] = [
+    torch.abs,
+    torch.neg,
+    torch.relu,
+    torch.sign,
+    torch.sin,
+    torch.tanh,
+    torch.expm1,
+    torch.trunc,
+    torch.round,
+]
+_ADDING_PRODUCTS: list[Function] = [torch.addmm, sparse.addmm]
 CASES = [
     *_cases("to_dense", lambda x, y: [x, x.t(), x.double(), x.clone()], _COO, _CSR, _CSC, dtypes=_NUMBERS),
     *_cases(
@@ -121,9 +132,7 @@ CASES = [
     *_cases("by_sparse", lambda x, y: sparse.mm(x, x.t()), _COO),
     *_cases(
         "addmm",
-        lambda x, y: [
-            add(y[:, :1].expand(-1, len(y)), x, y.T, beta=0.5, alpha=2) for add in (torch.addmm, sparse.addmm)
-        ],
+        lambda x, y: [add(y[:, :1].expand(-1, len(y)), x, y.T, beta=0.5, alpha=2) for add in _ADDING_PRODUCTS],
         _COO,
         _CSR,
     ),

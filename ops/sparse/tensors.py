@@ -42,6 +42,7 @@ class Sparse(Compound):
 
     @classmethod
     def load(cls, g: Builder, tensor: torch.Tensor, name: str | None) -> Sparse | None:
+        flags: dict[str, Any]
         if tensor.layout == torch.sparse_coo:
             indices, values, flags = tensor._indices(), tensor._values(), {"is_coalesced": tensor.is_coalesced()}
         elif tensor.layout in COMPRESSED_AXES and tensor.ndim == 2:

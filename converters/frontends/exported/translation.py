@@ -22,6 +22,8 @@ from atenforge.ops.core.targets import OPSETS
 from atenforge.ops.runtimes.choice import parse_target
 
 _DTYPES = TORCH_TYPES | {ir.DataType.COMPLEX64: torch.complex64, ir.DataType.COMPLEX128: torch.complex128}
+# Their ops take or give values that are several of ONNX's, which torch can't pass from one translation to the next.
+_WITH_COMPOUNDS = ("atenforge.ops.quantized_tensors.", "atenforge.ops.sparse.")
 
 
 def translation_table(*, runtime: str = "onnxruntime") -> dict[Any, Callable[..., Any]]:
@@ -31,7 +33,8 @@ def translation_table(*, runtime: str = "onnxruntime") -> dict[Any, Callable[...
     """
     parse_target(runtime)
     calls = itertools.count()
-    ops = (find_overload(name) for name, lowering in lowerings().items() if lowering.function)
+    usable = (name for name, x in lowerings().items() if x.function and not x.module.startswith(_WITH_COMPOUNDS))
+    ops = map(find_overload, usable)
     return {op: _translator(op, runtime, calls) for op in ops if op is not None and _belongs(op)}
 
 

@@ -11,15 +11,16 @@ from atenforge.converters.engine import schemas
 from atenforge.converters.engine.control import runs
 from atenforge.converters.engine.control.flow import Flow
 from atenforge.converters.engine.control.memory import STALE, Memory
-from atenforge.converters.engine.control.values import UNKNOWN, Abandoned, is_unknown
+from atenforge.converters.engine.control.values import UNKNOWN, Abandoned, Instance, is_unknown
 from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.engine.layouts import Layouts
 from atenforge.converters.engine.stand_ins import stand_in
 from atenforge.converters.engine.torch_internals import OpOverload, composite, pytree, schema
-from atenforge.converters.engine.variables import Variable, wrap
+from atenforge.converters.engine.variables import Variable, map_nested, wrap
 from atenforge.converters.errors import ExportError
 from atenforge.converters.frontends.torchscript import limits, numbers
 from atenforge.converters.frontends.torchscript.handlers import handler_of
+from atenforge.converters.frontends.torchscript.internals import native_object
 from atenforge.converters.frontends.torchscript.ir import Block, Node
 from atenforge.converters.frontends.torchscript.storage import Storage
 from atenforge.converters.frontends.torchscript.values import Outputs
@@ -97,6 +98,8 @@ class Evaluator(Flow):
         if numbers.is_scalar_op(node.op):
             result = numbers.apply(self.g, node.op, inputs)
         else:
+            if "__torch__.torch.classes" in node.signature:
+                inputs = map_nested(lambda x: native_object(x.stored) if isinstance(x, Instance) else x, inputs)
             args, kwargs = schemas.split(node.op, by_name(node.op, inputs))
             result = self.call(node.op, *args, **kwargs)
         return result if len(schema(node.op).returns) == 1 else Outputs(result or ())

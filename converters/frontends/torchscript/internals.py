@@ -160,6 +160,15 @@ def attribute(owner: Any, name: str, jit_type: Any = None) -> Any:
     inside = _Inside(owner.module, (*owner.path, (name, jit_type)))
     if kind == "ClassType":
         return inside
+    return _read(inside)
+
+
+def native_object(value: Any) -> Any:
+    """An object of one of torch's C++ classes, such as a quantized layer's packed weights, as its ops take it."""
+    return _read(value) if isinstance(value, _Inside) else value
+
+
+def _read(inside: _Inside) -> Any:
     graph = _C.Graph()
     value = graph.addInput().setType(inside.module._type())
     for step, step_type in inside.path:

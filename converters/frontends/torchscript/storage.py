@@ -16,6 +16,7 @@ from atenforge.converters.engine.variables import Variable
 from atenforge.converters.frontends.torchscript import internals
 from atenforge.converters.frontends.torchscript.ir import Member
 from atenforge.ops import Builder, Tensor, UnsupportedError, same_shape
+from atenforge.ops.core import compounds
 from atenforge.ops.core.numbers import scalar_dtype
 
 # A tensor's id, or the path of a scalar attribute.
@@ -131,12 +132,10 @@ class Storage:
         if id(value) not in self._tensors:
             if value.is_meta:
                 raise UnsupportedError(f"{name} holds no data; load the model's weights first")
-            if value.layout != torch.strided:
-                raise UnsupportedError(f"ONNX has no tensors of layout {value.layout}")
             if id(value) in self._unknown:
                 initial = self.stand_ins[id(value)] = stand_in(self.g, value.dtype, value.shape)
             else:
-                initial = self.g.constant(value, name or None)
+                initial = compounds.stored(self.g, value, name or None)
             self._tensors[id(value)] = _Tensor(name, value, Variable(initial, value), initial)
         return self._tensors[id(value)].variable
 

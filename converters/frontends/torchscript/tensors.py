@@ -17,9 +17,11 @@ from atenforge.converters.frontends.torchscript.evaluator import Evaluator
 from atenforge.converters.frontends.torchscript.handlers import handles
 from atenforge.converters.frontends.torchscript.ir import Node
 from atenforge.ops import Builder, Dim, Scalar, Sym, Tensor, UnsupportedError, aten, axis
+from atenforge.ops.core.compounds import Compound, layout_of
 
 _DTYPE_NUMBERS = {dtype: number for number, dtype in SCALAR_TYPES.items()}
-_STRIDED = 0
+# By their numbers in c10::Layout.
+_LAYOUT_NUMBERS = {torch.strided: 0, torch.sparse_coo: 1, torch.sparse_csr: 2, torch.sparse_csc: 4}
 
 
 def _query(names: str, function: Callable[..., Any]) -> None:
@@ -38,11 +40,14 @@ _query("aten::is_complex", lambda x: x.is_complex)
 _query("prim::dtype", lambda x: _DTYPE_NUMBERS[x.dtype])
 # The model is converted as it runs for inference on the CPU.
 _query("prim::device", lambda x: torch.device("cpu"))
-_query("prim::layout", lambda x: _STRIDED)
+_query("prim::layout", lambda x: _LAYOUT_NUMBERS[layout_of(x)])
+_query("prim::is_sparse", lambda x: layout_of(x) == torch.sparse_coo)
+_query("prim::is_sparse_csr", lambda x: layout_of(x) == torch.sparse_csr)
+_query("prim::is_quantized", lambda x: isinstance(x, Compound) and x.kind == "quantized")
 _query("prim::is_cpu", lambda x: True)
 _query(
-    """prim::is_cuda prim::is_meta prim::is_mkldnn prim::is_mps prim::is_nested prim::is_quantized prim::is_sparse
-    prim::is_sparse_csr prim::is_xla prim::is_xpu prim::requires_grad""",
+    """prim::is_cuda prim::is_meta prim::is_mkldnn prim::is_mps prim::is_nested
+    prim::is_xla prim::is_xpu prim::requires_grad""",
     lambda x: False,
 )
 

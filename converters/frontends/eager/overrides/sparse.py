@@ -10,11 +10,12 @@ from atenforge.converters.frontends.eager.calls import call
 from atenforge.converters.frontends.eager.overrides.table import attribute, method, overrides
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.tensors import Traced
-from atenforge.ops import aten
+from atenforge.ops import UnsupportedError, aten
+from atenforge.ops.core.compounds import layout_of
 
 
 def _layout(trace: Trace, x: Traced) -> torch.layout:
-    return getattr(x.variable.cell.value, "layout", torch.strided)
+    return layout_of(x.variable.cell.value)
 
 
 attribute("layout", _layout)
@@ -36,6 +37,7 @@ def _coordinates(
     indices, values = torch.as_tensor(indices, dtype=torch.int64), torch.as_tensor(values, dtype=dtype)
     if size is None:
         size = [*(_extent(row) for row in indices), *values.shape[1:]]
+    _require_unwritten(trace, indices)
     sizes, is_coalesced = [*map(trace.number, size)], options.get("is_coalesced")
     return call(trace, aten._sparse_coo_tensor_unsafe.default, indices, values, sizes, is_coalesced=is_coalesced)
 
@@ -57,6 +59,7 @@ def _compressed(
     if size is None:
         size = [ends.shape[-1] - 1, _extent(plain)][:: -1 if layout == torch.sparse_csc else 1]
         size = [*ends.shape[:-1], *size, *values.shape[ends.ndim :]]
+    _require_unwritten(trace, ends, plain)
     op = aten._sparse_compressed_tensor_unsafe.default
     return call(trace, op, ends, plain, values, [*map(trace.number, size)], dtype=values.dtype, layout=layout)
 
@@ -69,6 +72,18 @@ def _by_rows(trace: Trace, crow_indices: Any, col_indices: Any, *args: Any, **op
 @overrides(torch.sparse_csc_tensor)
 def _by_columns(trace: Trace, ccol_indices: Any, row_indices: Any, *args: Any, **options: Any) -> Any:
     return _compressed(trace, ccol_indices, row_indices, *args, **options | {"layout": torch.sparse_csc})
+
+
+def _require_unwritten(trace: Trace, *indices: torch.Tensor) -> None:
+    """A sparse tensor shares their memory. The engine follows only that of its values."""
+    roots = [trace.variable(x).cell.ancestry()[0] for x in indices]
+    before = [root.value for root in roots]
+
+    def check() -> None:
+        if any(root.value is not value for root, value in zip(roots, before, strict=True)):
+            raise UnsupportedError("its indices are written to later: pass it a clone")
+
+    trace.final_checks.append((trace.stack.origin("a sparse tensor"), check))
 
 
 def _extent(indices: torch.Tensor) -> Any:
