@@ -15,6 +15,7 @@ import torch
 
 from atenforge.converters.api import export
 from atenforge.converters.program import Program
+from atenforge.ops.runtimes.choice import parse_target
 
 
 def exported(model: Callable[..., Any], example: torch.Tensor, axes: Sequence[int] = (0,), **options: Any) -> Program:
@@ -47,6 +48,10 @@ def kernels(program: Program) -> collections.Counter[str]:
         onnxruntime.InferenceSession(program.model_proto.SerializeToString(), options, ["CPUExecutionProvider"])
         graph = onnx.load(options.optimized_model_filepath, load_external_data=False).graph
     return collections.Counter(node.op_type for node in graph.node)
+
+
+def runtime_predates(major: int, minor: int) -> bool:
+    return parse_target().predates((major, minor))
 
 
 def bits_per_weight(program: Program, weights: int) -> float:

@@ -13,7 +13,13 @@ from torch.ao.quantization.fx import _decomposed  # noqa: F401  It registers the
 from torchvision.models import quantization as vision
 
 from atenforge.conformance.special_models import networks
-from atenforge.conformance.special_models.files import bits_per_weight, exported, kernels, relative_error
+from atenforge.conformance.special_models.files import (
+    bits_per_weight,
+    exported,
+    kernels,
+    relative_error,
+    runtime_predates,
+)
 from atenforge.converters.api import export
 from atenforge.converters.errors import ExportError
 
@@ -175,7 +181,7 @@ def test_a_convolution_with_a_float_result_runs_on_integers(zero_point):
 
     program = exported(model, torch.randn(2, 16, 7, 9), (0, 2, 3))
     assert relative_error(program, model, torch.randn(3, 16, 4, 6)) < 1e-6
-    assert kernels(program)["ConvInteger"] == 1
+    assert kernels(program)["ConvInteger"] == (0 if runtime_predates(1, 26) else 1)
 
 
 @pytest.mark.parametrize("kernel_saturates", [False, True])

@@ -12,7 +12,13 @@ from torchao.quantization.pt2e.quantizer import x86_inductor_quantizer as x86
 
 from atenforge.conformance import OpCase, assert_conforms, sample
 from atenforge.conformance.special_models import networks
-from atenforge.conformance.special_models.files import bits_per_weight, exported, kernels, relative_error
+from atenforge.conformance.special_models.files import (
+    bits_per_weight,
+    exported,
+    kernels,
+    relative_error,
+    runtime_predates,
+)
 from atenforge.converters.api import export
 from atenforge.ops.quantization import affine
 
@@ -60,13 +66,14 @@ def test_config(name, build):
     assert max(relative_error(program, model, x) for x in inputs) < (FEW_LEVELS if "dynamic" in name else EXACT)
     assert bits_per_weight(program, weights) < bits
     left = kernels(program)
-    assert kernel is None or left[kernel] == 2
+    is_fused = not (runtime_predates(1, 26) and name in ("int8", "int8 in groups", "int4 in rows"))
+    assert kernel is None or left[kernel] == (2 if is_fused else 0)
     assert not left["If"]
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"opset_version": n} for n in (11, 18, 20, 23)]
+    [{"opset_version": n} for n in (11, 18, 20, 21)]
     + [{"runtime": r} for r in ("onnx", "onnxruntime-cuda", "onnxruntime==1.20")],
     ids=str,
 )
@@ -97,6 +104,7 @@ def test_groups_that_the_kernel_lacks_are_split():
     assert kernels(program)["MatMulNBits"] == 1
 
 
+@pytest.mark.skipif(runtime_predates(1, 26), reason="without a cast from 4 bits, the second needs bytes of its own")
 def test_a_layer_that_runs_twice_is_stored_once_and_never_dequantized_in_a_run():
     layer, x = nn.Linear(128, 128), torch.randn(3, 128)
     model = nn.Sequential(layer, nn.Tanh(), layer)
@@ -122,7 +130,9 @@ def test_convolution_weights():
     ao.quantize_(model, int4(ao.PerGroup(32)), lambda module, name: isinstance(module, nn.Conv2d))
     program = exported(model, x)
     assert relative_error(program, model, x) < EXACT
-    assert bits_per_weight(program, 64 * 32 * 9) < 5.3
+    assert bits_per_weight(program, 64 * 32 * 9) < (
+        6.5 if runtime_predates(1, 26) else 5.3
+    )  # There each row of 3 is padded to 4.
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

@@ -100,7 +100,7 @@ def sharing_test(
 
 
 def sparse_sharing_test(op: OpOverload) -> Callable[[], bool]:
-    """The schemas don't say which sparse results are views: a transpose is one in some layouts, and a copy in others."""
+    """The schemas don't say which sparse results are views: a transpose is one only in some layouts."""
 
     def is_shared() -> bool:
         if _name(op) != "to_dense":

@@ -93,7 +93,11 @@ def unsigned(levels: Tensor) -> Tensor:
     if node and node.op in ("Clip", "QuantizeLinear", *PICKING) and len(node.outputs) == 1:
         inputs = [unsigned(x) if x is not None and x.dtype == torch.int8 else x for x in node.inputs]
         return g.emit(node.op, inputs, node.attributes, out)[0]
-    return (levels.to(torch.int32) + 128).to(torch.uint8)
+    return _plus_128(levels)
+
+
+def _plus_128(levels: Tensor) -> Tensor:
+    return levels.to(torch.uint8) + 128  # Both steps wrap round.
 
 
 def operand_of(x: Tensor) -> Operand | None:
@@ -142,12 +146,11 @@ def without_saturation(inputs: Tensor, weights: Operand, use: Callable[[Operand]
     largest_weight = 128 if levels.constant is None else int(levels.constant.to(torch.int16).abs().max())
     if levels.dtype == torch.uint8 or 2 * _largest_level(inputs) * largest_weight < 2**15:
         return use(weights)
-
-    def shifted() -> Operand:
-        grid = dataclasses.replace(weights.grid, zero_point=unsigned(weights.grid.zero_point))
-        return Operand(unsigned(levels), grid)
-
-    return g.cond(mixed_signs_are_exact(g), lambda: [use(weights)], lambda: [use(shifted())])[0]
+    # Outside the branch: version 1.26 fails to load a file if it folds nodes in a branch and then inlines it.
+    shifted = Operand(
+        _plus_128(levels), dataclasses.replace(weights.grid, zero_point=unsigned(weights.grid.zero_point))
+    )
+    return g.cond(mixed_signs_are_exact(g), lambda: [use(weights)], lambda: [use(shifted)])[0]
 
 
 def mixed_signs_are_exact(g: Builder) -> Tensor:
