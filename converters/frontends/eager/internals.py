@@ -151,6 +151,12 @@ def with_kernels(*, before_autograd: Kernels, before_transforms: Kernels) -> Ite
         yield
 
 
+def replaying_views() -> contextlib.AbstractContextManager[None]:
+    """After a write through a view, autograd takes that view again by its op, and not by strides and an offset."""
+    guard: contextlib.AbstractContextManager[None] = torch.autograd.grad_mode._force_original_view_tracking(True)
+    return guard
+
+
 def without_legacy_vmap() -> contextlib.AbstractContextManager[None]:
     """`is_grads_batched` and `vectorize` use an older `vmap`, which takes no symbolic size."""
 

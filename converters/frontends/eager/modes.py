@@ -23,6 +23,7 @@ from atenforge.converters.frontends.eager import calls, internals, overrides
 from atenforge.converters.frontends.eager.gradients import (  # noqa: F401  Some only define ops.
     composites,
     definitions,
+    layers,
     ops,
     products,
     recurrent,
@@ -150,6 +151,7 @@ def _autograd_if_needed(trace: Trace) -> Iterator[None]:
         with (
             torch.enable_grad(),
             composites.registered(),
+            internals.replaying_views(),
             internals.optimizers_as_in_eager(),
             internals.without_legacy_vmap(),
         ):

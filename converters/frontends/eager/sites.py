@@ -59,16 +59,15 @@ class Sites:
         """`force`, for a condition in torch's C++ code. Under autograd there are many, which no override can avoid."""
         trace, value = self._trace, condition.value
         if trace.plan.takes_gradients and isinstance(value, Number) and self.known(value) is None:
-            if guards.is_shortcut(value, next(trace.stack.frames(), None)):
-                return False
+            if (answer := guards.general_answer(value, next(trace.stack.frames(), None))) is not None:
+                return answer
             if guards.is_required(value) and condition.example is not False:
                 return self.expect(condition)
-            if guards.asks_if_empty(value) and not condition.example:
+            if (answer := guards.unless_empty(value)) is not None and condition.example in (answer, None):
+                source = trace.stack.origin("").source
                 with trace.paused():
-                    self.keep_to(
-                        value, False, f"Gradients need axes that are not empty at {trace.stack.origin('').source}"
-                    )
-                return False
+                    self.keep_to(value, answer, f"Gradients need axes that are not empty at {source}")
+                return answer
             if not (guards.compares_two_sizes(value) and condition.example) and not trace.follows_example:
                 self.ask_for_fork(condition, trace.stack.site())
         return self.force(condition)

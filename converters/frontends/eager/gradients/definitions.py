@@ -26,7 +26,7 @@ from atenforge.ops import aten, known
 _WITHOUT_PRODUCTS = 2  # "donot_use_mm_for_euclid_dist"
 _RESIZES = """upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
     _upsample_nearest_exact2d _upsample_nearest_exact3d upsample_linear1d upsample_bilinear2d _upsample_bilinear2d_aa
-    upsample_bicubic2d _upsample_bicubic2d_aa upsample_trilinear3d"""
+    upsample_bicubic2d _upsample_bicubic2d_aa upsample_trilinear3d _upsample_lanczos2d_aa"""
 
 
 @defines(aten.reshape.default)
@@ -131,7 +131,8 @@ def _resize(packet: Any) -> None:
 
 
 for _name in _RESIZES.split():
-    _resize(getattr(aten, _name))
+    if hasattr(aten, _name):
+        _resize(getattr(aten, _name))
 
 
 def _with_equal_sizes(op: OpOverload) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from types import FrameType
 
 from atenforge.converters.frontends.eager import internals
-from atenforge.ops import Number, Sym, same
+from atenforge.ops import Number, Sym
 
 # Their tests for one element, for none, or for a column-major matrix. gradients_test.py runs each at such sizes.
 _WITH_SHORTCUTS = {
@@ -21,24 +21,36 @@ _WITH_SHORTCUTS = {
 } | {"ProdBackward1"}
 # They test for no degrees of freedom. With a correction of at most 1 that is one element, and NaN either way.
 _VARIANCES = {f"{name}Backward0" for name in "Std StdMean Var VarMean".split()}
+# They skip a step that would have nothing to work on.
+_WITH_OPTIONAL_WORK = {"FftR2CBackward0", "FftC2RBackward0"}
+_RELATIONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 
 _needs_equal_sizes = contextvars.ContextVar("needs_equal_sizes", default=False)
 
 
-def is_shortcut(condition: Number, caller: FrameType | None) -> bool:
-    """Whether False is a right answer whatever the sizes. `caller` is the innermost frame that is not ours."""
-    node = internals.running_formula(caller)
-    if node is not None and node.name().endswith("AccumulateGrad"):  # Whether it may keep a gradient without a copy.
-        return True
-    if node is None or _relation(condition) not in (operator.eq, operator.le):
+def general_answer(condition: Number, caller: FrameType | None) -> bool | None:
+    """The answer that is right whatever the sizes, if any is. `caller` is the innermost frame that is not ours."""
+    if (node := internals.running_formula(caller)) is None:
+        return None
+    name, relation = node.name(), _relation(condition)
+    if name.endswith("AccumulateGrad"):  # It asks whether it may keep a gradient without a copy.
         return False
-    if node.name() in _VARIANCES:
-        return internals.saved(node, "correction") in (None, 0, 1)
-    return node.name() in _WITH_SHORTCUTS
+    if name in _WITH_OPTIONAL_WORK and relation is operator.gt:
+        return True
+    has_shortcut = name in _WITH_SHORTCUTS or (
+        name in _VARIANCES and internals.saved(node, "correction") in (None, 0, 1)
+    )
+    return False if has_shortcut and relation in (operator.eq, operator.le) else None
 
 
-def asks_if_empty(condition: Number) -> bool:
-    return _relation(condition) is operator.eq and any(same(x, 0) for x in condition.formula[1:])
+def unless_empty(condition: Number) -> bool | None:
+    """What a comparison of a size with 0 or 1 gives for every size but 0, if that is one answer."""
+    if _relation(condition) not in _RELATIONS:
+        return None
+    relation, size, bound = condition.formula
+    if not (isinstance(size, Sym) and size.low >= 0 and type(bound) is int and bound in (0, 1)):
+        return None
+    return bool(relation(1, bound)) if relation(1, bound) == relation(2, bound) else None
 
 
 def compares_two_sizes(condition: Number) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from atenforge.converters.engine.torch_internals import OpOverload
+from atenforge.converters.frontends.eager.calls import dispatch
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.ops import aten
 
@@ -29,8 +30,14 @@ def _is_same_size(trace: Trace, a: torch.Tensor, b: torch.Tensor) -> bool:
     return trace.sites.expect(fits) if trace.plan.takes_gradients else bool(fits)
 
 
+def _zeros_like_a_primal(trace: Trace, tangent: torch.Tensor, x: torch.Tensor, *, self_num_batch_dims: int = 0) -> Any:
+    shape = [*trace.shape(tangent)[:self_num_batch_dims], *trace.shape(x)]
+    return dispatch(trace, aten.zeros.default, [shape], {"dtype": x.dtype, "device": x.device}, ())
+
+
 QUERIES: dict[str, Callable[..., Any]] = {
     "aten::is_same_size": _is_same_size,
+    "aten::_new_zeros_with_same_feature_meta": _zeros_like_a_primal,
     # If not, forward mode would copy a tangent into memory that is laid out like its primal's.
     "aten::_has_same_storage_numel": lambda trace, a, b: True,
 }

@@ -31,7 +31,8 @@ def notice(trace: Trace, function: Any, args: Sequence[Any]) -> None:
         return
     with trace.paused():
         trace.snapshot.watch_gradients()
-    if (function in _NEEDING_AUTOGRAD or function in _ASKING) and not trace.plan.takes_gradients:
+    is_needed = function in _NEEDING_AUTOGRAD or function in _ASKING or internals.is_in_transform()
+    if is_needed and not trace.plan.takes_gradients:
         trace.plan.takes_gradients = True
         raise Restart
 

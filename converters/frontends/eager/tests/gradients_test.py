@@ -18,6 +18,11 @@ CONVOLUTIONS = nn.Sequential(nn.Conv2d(1, 4, 3, padding=1), nn.GroupNorm(2, 4), 
 GRU = nn.GRU(2, 3, batch_first=True)
 LSTM, LSTM_CELL = nn.LSTM(2, 3, num_layers=2, bidirectional=True, proj_size=2), nn.LSTMCell(4, 3)
 RNN = nn.RNN(2, 3, nonlinearity="relu", bias=False)
+NORMS = nn.Sequential(
+    nn.BatchNorm1d(2), nn.GroupNorm(1, 2, 0.5), nn.InstanceNorm1d(2, 0.5), nn.LayerNorm(2, 0.5)
+).eval()
+for _tensor in (*NORMS.parameters(), NORMS[0].running_mean, NORMS[0].running_var):
+    nn.init.uniform_(_tensor, 0.5, 1.5)
 ROWS = [x for position, x in enumerate(matrices()) if position % 4 == 0]
 X = ROWS[0][0]
 
@@ -84,6 +89,9 @@ FUNCTIONS = {
     "determinant": lambda x: torch.linalg.det(x @ x.T / 20 + torch.eye(len(x))),
     "losses": lambda x: functional.mse_loss(x, x.flip(0).cos()) + functional.cross_entropy(x, x.softmax(1)),
     "resizing": lambda x: functional.interpolate(x[None, None], scale_factor=1.5, mode="bilinear"),
+    "resizing to a size": lambda x: functional.interpolate(x[None], scale_factor=1.7, recompute_scale_factor=True),
+    "linear of a transpose": lambda x: NET(torch.stack([x, x * x]).transpose(0, 1)),
+    "spectrum": lambda x: torch.fft.irfft2(torch.fft.rfft2(x) * 0.5j, x.shape) + torch.fft.fft(x, dim=0).real,
     "differences": lambda x: x.diff(dim=0).sum() + torch.kron(x, x[:, :2]).mean(),
     "sorted": lambda x: x.take_along_dim(x.argsort(0), 0) * x + x.masked_select(x > 0).sum(),
     "distances": lambda x: functional.cosine_similarity(x[:, None], x[None], dim=2) + torch.cdist(x, x + 1),
@@ -162,6 +170,10 @@ MODELS = {
     "grad": func.grad(energy),
     "grad of grad": func.grad(lambda x: func.grad(energy)(x).square().sum()),
     "grad and value": func.grad_and_value(lambda x: ENCODER(x[None])[0, -1].sin().sum()),
+    "grad through writes": func.grad(lambda x: functional.pad(in_place(x), (2, 1), "circular").sin().cumsum(1).sum()),
+    "jvp through writes": lambda x: func.jvp(in_place, (x,), (x.cos(),)),
+    "jvp through norms": lambda x: func.jvp(lambda z: NORMS(z.view(-1, 2, 2)), (x,), (x.cos(),)),
+    "grad through norms for each row": func.vmap(func.grad(lambda row: NORMS(row.view(1, 2, 2)).sin().sum())),
     "vjp": lambda x: func.vjp(NET, x)[1](x[:, :2])[0],
     "jvp": lambda x: func.jvp(NET, (x,), (x.cos(),)),
     "jvp of grad": lambda x: func.jvp(func.grad(energy), (x,), (x.cos(),))[1],
@@ -194,6 +206,17 @@ def test_the_weights_keep_their_gradients_and_verify_turns_autograd_on():
     layer.bias.grad = before = torch.ones(2)
     assert atenforge.verify(model, X, dynamic_axes={"x": [0]}).ok
     assert layer.weight.grad is None and layer.bias.grad is before and before.eq(1).all()
+
+
+@pytest.mark.parametrize("layer", [nn.Conv1d(4, 6, 3, 2, 1, groups=2), nn.ConvTranspose1d(4, 2, 3, 2, 1, 1)])
+def test_a_penalty_on_gradients_trains_a_convolution(layer):
+    @torch.enable_grad()
+    def model(x):
+        variables = [x.T[None].detach().requires_grad_(), *layer.parameters()]
+        slopes = torch.autograd.grad(layer(variables[0]).tanh().sum(), variables, create_graph=True)
+        return torch.autograd.grad(sum(slope.square().mean() for slope in slopes), variables)
+
+    assert_matches(model, ROWS)
 
 
 def test_a_loop_round_a_gradient_stays_a_loop():
