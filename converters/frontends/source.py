@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import torch
 
 from atenforge.converters.engine.boundary import Converted, Naming
+from atenforge.converters.errors import ExportError
 from atenforge.converters.frontends import structures
 from atenforge.ops import Builder, Tensor
 from atenforge.ops.core.targets import Target
@@ -58,7 +59,7 @@ class Source(Protocol):
 
         Only a source whose conversion has state is asked.
         """
-        raise NotImplementedError
+        return [], ExportError("only a module or a function carries state")
 
     def steps(self, new_builder: Callable[[], Builder], args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Step]:
         """Converts it again as the last time, beside PyTorch's run on these inputs. Empty if it can't be followed."""

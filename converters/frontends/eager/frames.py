@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType, TracebackType
 
-from atenforge.converters.engine.torch_internals import TORCH_FOLDER
+from atenforge.converters.engine.torch_internals import SYMBOLIC_TYPES, TORCH_FOLDER
 from atenforge.converters.frontends.eager.internals import MODULE_CALL
 from atenforge.converters.frontends.eager.rewriting.sources import is_standard
 from atenforge.ops.core.tensor import Origin
@@ -37,6 +37,11 @@ def is_models(frame: FrameType) -> bool:
 
 def is_torch(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(TORCH_FOLDER)
+
+
+def is_torchs_number(frame: FrameType) -> bool:
+    """Whether it is a method of torch's own symbolic numbers, in which `torch.func`'s tensors give their sizes."""
+    return is_torch(frame) and type(frame.f_locals.get("self")) in SYMBOLIC_TYPES
 
 
 @functools.lru_cache(maxsize=4096)

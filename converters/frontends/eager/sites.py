@@ -8,6 +8,7 @@ run-time check, and any other refuses the model.
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -76,6 +77,7 @@ class Sites:
         """Whether the innermost function will be rewritten. `with_user` adds the innermost that is not torch's, which
         may have passed an index to a `ModuleList`, say."""
         stack = list(self._trace.stack.frames()) if stack is None else stack
+        stack = [*itertools.dropwhile(frames.is_torchs_number, stack)]
         users = [depth for depth, frame in enumerate(stack) if not frames.is_torch(frame)]
         depths = {0, *users[:with_user]} if stack else set()
         wanted = [depth for depth in sorted(depths) if self._trace.plan.rewriter.may_rewrite(stack[depth].f_code)]

@@ -58,7 +58,7 @@ class EagerSource(Source):
         return in_eager
 
     def reference_calls(self, calls: Sequence[Arguments]) -> tuple[list[Any], Exception | None]:
-        results, snapshot = [], Snapshot(self.model, calls)
+        results, snapshot = list[Any](), Snapshot(self.model, calls)
         with eagerly.preserved(snapshot, self._at_risk):
             try:
                 results.extend(eagerly.call(self.model, self._plan, snapshot, args, kwargs) for args, kwargs in calls)

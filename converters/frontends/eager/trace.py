@@ -74,7 +74,8 @@ class Trace(Flow):
         self.calls = 0
         self.is_open = True
         self.has_branched = False
-        self.open_blocks = 0  # How many branches and loops have a join to come, with the model going on after it.
+        # For each branch and loop that has a join to come, whether it is inside a transform.
+        self.open_blocks: list[bool] = []
         self.branch_sites: dict[Site, None] = {}  # The model's `if`s that have both their sides in the graph.
         self.lost_values = False  # Whether PyTorch has not run every call that the example inputs lead to.
         self.uses_higher_order_ops = False  # In eager, torch would compile them.
@@ -94,7 +95,7 @@ class Trace(Flow):
 
     @property
     def is_transformed(self) -> bool:
-        """Whether `torch.func` or forward-mode AD must see each call. Overrides, branches and loops go round them."""
+        """Whether `torch.func` or forward-mode AD must see each call. Overrides and joins go round them."""
         return self.plan.is_straight or internals.is_in_transform() or internals.is_in_forward_mode()
 
     @property
@@ -144,11 +145,11 @@ class Trace(Flow):
 
     @contextlib.contextmanager
     def in_block(self) -> Iterator[None]:
-        self.open_blocks += 1
+        self.open_blocks.append(self.is_transformed)
         try:
             yield
         finally:
-            self.open_blocks -= 1
+            self.open_blocks.pop()
 
     def report(self, origin: Origin, error: Exception) -> None:
         """Notes a problem, unless another run can avoid it."""
@@ -169,6 +170,8 @@ class Trace(Flow):
 
     def require_no_gradient(self, value: Any) -> None:
         """For a value that goes through an If, a Loop or a packed list. Autograd would lose track of it there."""
+        if isinstance(value, torch.Tensor) and any(self.open_blocks):
+            raise UnsupportedError("inside a transform of torch.func, a branch or a loop can't hand on a tensor")
         if self.plan.takes_gradients and isinstance(value, torch.Tensor) and value.requires_grad:
             raise UnsupportedError(
                 "a gradient can't be taken through a branch, a loop or a list that only the run decides, "

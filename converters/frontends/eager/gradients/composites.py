@@ -53,7 +53,7 @@ def may_stay_whole(trace: Trace, function: Any, arguments: Any) -> bool:
 
 @functools.cache
 def _is_pure_composite(name: str) -> bool:
-    packet = getattr(aten, name, None)
+    packet: Any = getattr(aten, name, None)
     overloads = [getattr(packet, overload) for overload in packet.overloads()] if hasattr(packet, "overloads") else []
     lowered = [op for op in overloads if op.name() in lowerings() and composite(op)]
     return bool(lowered) and not any(aliasing.aliased_parameter(op) or schema(op).is_mutable for op in lowered)

@@ -1,24 +1,25 @@
-"""Norms and convolutions, where autograd's formulas or the rules of `vmap` need plain sizes."""
+"""Norms, activations and convolutions, where autograd's formulas or the rules of `vmap` need plain sizes."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from atenforge.converters.frontends.eager.gradients.composites import defines
+from atenforge.converters.frontends.eager.gradients.composites import defines, defines_in_transforms
 from atenforge.converters.frontends.eager.gradients.shapes import is_static, shape_of
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.ops import aten
 
 
-def _needs_plain_ops(trace: Trace, x: torch.Tensor) -> bool:
+def _suits_plain_ops(x: torch.Tensor) -> bool:
     """In half precision the norms' own ops are more exact."""
-    return trace.is_transformed and not is_static(x) and x.dtype in (torch.float32, torch.float64)
+    return not is_static(x) and x.dtype in (torch.float32, torch.float64)
 
 
-def _standardized(x: torch.Tensor, dims: Sequence[int], eps: float) -> torch.Tensor:
+def _standardized(x: torch.Tensor, dims: list[int], eps: float) -> torch.Tensor:
     centred = x - x.mean(dims, keepdim=True)
     return centred * torch.rsqrt(centred.square().mean(dims, keepdim=True) + eps)
 
@@ -43,7 +44,7 @@ def _layer_norm(
     eps: float = 1e-5,
     *_: Any,
 ) -> Any:
-    if not _needs_plain_ops(trace, x):
+    if not (trace.is_transformed and _suits_plain_ops(x)):
         return NotImplemented
     return _affine(_standardized(x, [*range(-len(shape), 0)], eps), weight, bias)
 
@@ -52,7 +53,7 @@ def _layer_norm(
 def _group_norm(
     trace: Trace, x: torch.Tensor, groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any
 ) -> Any:
-    if not _needs_plain_ops(trace, x):
+    if not (trace.is_transformed and _suits_plain_ops(x)):
         return NotImplemented
     batch, channels, *rest = shape = shape_of(x)
     grouped = x.reshape(batch, groups, channels // groups, *rest)
@@ -64,7 +65,8 @@ def _channel_norm(op: Any, *, over_batch: bool) -> None:
     @defines(op)
     def norm(trace: Trace, x: torch.Tensor, weight: Any, bias: Any, mean: Any, variance: Any, *options: Any) -> Any:
         uses_input, _, eps, _ = options
-        if not _needs_plain_ops(trace, x) or (uses_input and mean is not None):  # That would update the statistics.
+        # With running statistics, `uses_input` updates them. Without it, a second derivative needs plain sizes too.
+        if not _suits_plain_ops(x) or (uses_input and (mean is not None or not trace.is_transformed)):
             return NotImplemented
         if uses_input:
             x = _standardized(x, [*[0] * over_batch, *range(2, x.ndim)], eps)
@@ -75,6 +77,18 @@ def _channel_norm(op: Any, *, over_batch: bool) -> None:
 
 _channel_norm(aten.batch_norm.default, over_batch=True)
 _channel_norm(aten.instance_norm.default, over_batch=False)
+
+
+@defines_in_transforms(aten.gelu_backward.default)
+def _gelu_backward(slope: torch.Tensor, x: torch.Tensor, *, approximate: str = "none") -> torch.Tensor:
+    """GELU is x times a distribution function: the normal one, or its approximation by tanh."""
+    if approximate == "tanh":
+        scale, cubic = math.sqrt(2 / math.pi), 0.044715
+        curve = torch.tanh(scale * (x + cubic * x**3))
+        density = (1 - curve**2) * scale * (1 + 3 * cubic * x**2) / 2
+    else:
+        curve, density = torch.erf(x / math.sqrt(2)), torch.exp(-x * x / 2) / math.sqrt(2 * math.pi)
+    return slope * ((1 + curve) / 2 + x * density)
 
 
 @defines(aten._convolution_double_backward.default)

@@ -39,6 +39,7 @@ def notice(trace: Trace, function: Any, args: Sequence[Any]) -> None:
 
 def notice_in_block(trace: Trace, op: OpOverload, arguments: Any) -> None:
     """For an op in a branch or a loop. Autograd would keep a write in the tensor's history on every path."""
-    if schema(op).is_mutable and is_recorded(arguments) and not trace.plan.is_straight:
+    is_tracked = any(trace.open_blocks) or (trace.plan.takes_gradients and is_recorded(arguments))
+    if is_tracked and schema(op).is_mutable and not trace.plan.is_straight:
         trace.plan.is_straight = True
         raise Restart

@@ -99,6 +99,21 @@ def _spaced(trace: Trace, op: Any, args: tuple[Any, ...], options: dict[str, Any
     return _marked(trace, spaced, options)
 
 
+def _triangle(op: Any) -> Any:
+    def indices(trace: Trace, row: Any, col: Any, offset: Any = 0, **options: Any) -> Any:
+        if not _is_traced((row, col, offset)):
+            return NotImplemented
+        device = torch.device(options.get("device") or torch.get_default_device())
+        sizes = map(trace.number, (row, col, offset))
+        return call(trace, op, *sizes, dtype=options.get("dtype") or torch.int64, device=device)
+
+    return indices
+
+
+overrides(torch.tril_indices)(_triangle(aten.tril_indices.default))
+overrides(torch.triu_indices)(_triangle(aten.triu_indices.default))
+
+
 def _is_traced(data: Any) -> bool:
     return any(isinstance(x, TracedScalar | torch.Tensor) or is_open_list(x) for x in _leaves(data))
 

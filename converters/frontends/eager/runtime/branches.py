@@ -37,7 +37,9 @@ _recordings: list[set[tuple[Site, bool]]] = []
 
 def truth(value: Any) -> Any:
     """`bool(value)`, which stays traced if only the run can tell."""
-    if type(value) is bool or (trace := current()) is None or trace.is_transformed:
+    if type(value) is bool or (trace := current()) is None or trace.plan.is_straight:
+        return bool(value)
+    if trace.is_transformed and not isinstance(as_scalar(value), TracedScalar):
         return bool(value)
     if isinstance(value, torch.Tensor):
         value = is_nonzero(trace, value)
@@ -199,7 +201,7 @@ class _Branch:
         if trace.sites.is_on_the_way_out():
             return self.sides[bool(condition.example)]()
         trace.has_branched = True
-        with trace.lowering("if"), contextlib.nullcontext() if self.fork_of else trace.in_block():
+        with contextlib.nullcontext() if self.fork_of else trace.in_block(), trace.lowering("if"):
             trace.require_shallow()
             self.reach = Reach(trace, self.sides.values())
             sides = (lambda: [self._side(True)], lambda: [self._side(False)])

@@ -106,7 +106,7 @@ def repeat(trace: Trace, step: Callable[[Any], Any], count: Any, going: Any, *, 
         return [trace.inward(going_on)]
 
     try:
-        with trace.lowering("a loop"), trace.in_block():
+        with trace.in_block(), trace.lowering("a loop"):
             trace.require_shallow()
             reach = Reach(trace, [step])
             run_loop(trace, Loop(body, trace.inward(count), reach.places), trace.inward(going), [], roll_at=0)

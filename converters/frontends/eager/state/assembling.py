@@ -81,7 +81,7 @@ class Assembler:
         )
 
     def _initial_state(self) -> dict[str, torch.Tensor]:
-        first, initial = self.phases[0], {}
+        first, initial = self.phases[0], dict[str, torch.Tensor]()
         for key in self.needed:
             wire, sample = self.search.wires[key], first.start.samples.get(key)
             fits = sample is not None and wire.fits(sample)

@@ -18,7 +18,7 @@ from atenforge.converters.frontends.eager.state.outlines import Key, Rules
 from atenforge.converters.frontends.eager.state.phases import Search, UncarriedError
 from atenforge.converters.frontends.eager.state.slots import Slot, lists_in_branches
 from atenforge.converters.frontends.eager.state.snapshot import Snapshot
-from atenforge.converters.frontends.eager.state.verdict import Verdict
+from atenforge.converters.frontends.eager.state.verdict import Suspect, Verdict
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.lists import TracedList
 from atenforge.ops.core.numbers import sources_of
@@ -79,7 +79,10 @@ def _carried(search: Search, verdict: Verdict) -> Carried:
         return Carried(assembler.converted(), assembler.runs, verdict.at_risk)
     except UncarriedError as error:
         names = [place.name for place in error.places]
-        culprits = [*search.changes_at(error.places), *(entry for entry in verdict.written if entry.name in names)]
+        culprits: list[Suspect] = [
+            *search.changes_at(error.places),
+            *(entry for entry in verdict.written if entry.name in names),
+        ]
         lines = verdict.lines(culprits, calls=len(search.phases) + 1)
         raise StatefulModelError(names, lines, uncarried=error.reason) from None
 

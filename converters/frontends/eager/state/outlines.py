@@ -146,7 +146,7 @@ class Splitter:
                 return collections.deque(built.values(), value.maxlen)
             return TracedList.of(trace, built.values()) if is_list else structures.with_members(value, built)
 
-        kind = value.maxlen if is_deque else list if is_list else type(value)
+        kind: Any = value.maxlen if is_deque else list if is_list else type(value)
         return Outline((kind, *((_token(key), member.signature) for key, member in members.items())), build)
 
 
@@ -158,7 +158,7 @@ def _token(value: Any) -> Hashable:
     """Equal only for values that no model can tell apart."""
     if isinstance(value, tuple):
         return tuple(map(_token, value))
-    return (type(value), repr(value)) if is_inert(value) else id(value)
+    return (id(type(value)), repr(value)) if is_inert(value) else id(value)
 
 
 def _log(kind: type, place: Place) -> Outline:

@@ -1,5 +1,7 @@
 """Models that take gradients match PyTorch at every size, or are refused."""
 
+import math
+
 import pytest
 import torch
 from torch import func, nn
@@ -95,6 +97,7 @@ FUNCTIONS = {
     "differences": lambda x: x.diff(dim=0).sum() + torch.kron(x, x[:, :2]).mean(),
     "sorted": lambda x: x.take_along_dim(x.argsort(0), 0) * x + x.masked_select(x > 0).sum(),
     "distances": lambda x: functional.cosine_similarity(x[:, None], x[None], dim=2) + torch.cdist(x, x + 1),
+    "pairs": lambda x: torch.sub(*x[torch.triu_indices(len(x), len(x), 1)]).square().sum() + x,
     "in place": in_place,
     "a check": with_a_check,
     "a branch on a size": by_the_size,
@@ -174,6 +177,10 @@ MODELS = {
     "jvp through writes": lambda x: func.jvp(in_place, (x,), (x.cos(),)),
     "jvp through norms": lambda x: func.jvp(lambda z: NORMS(z.view(-1, 2, 2)), (x,), (x.cos(),)),
     "grad through norms for each row": func.vmap(func.grad(lambda row: NORMS(row.view(1, 2, 2)).sin().sum())),
+    "grad through gelu for each row": func.vmap(
+        func.grad(lambda row: (functional.gelu(row) * functional.gelu(-row, approximate="tanh")).sum())
+    ),
+    "grad with a branch on a size": func.grad(lambda x: by_the_size(x).sum() / math.sqrt(len(x))),
     "vjp": lambda x: func.vjp(NET, x)[1](x[:, :2])[0],
     "jvp": lambda x: func.jvp(NET, (x,), (x.cos(),)),
     "jvp of grad": lambda x: func.jvp(func.grad(energy), (x,), (x.cos(),))[1],

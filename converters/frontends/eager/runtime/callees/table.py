@@ -16,7 +16,7 @@ from atenforge.converters.frontends.eager.runtime.branches import either, truth
 from atenforge.converters.frontends.eager.runtime.operators import get, is_traced
 from atenforge.converters.frontends.eager.trace import Trace, current
 from atenforge.converters.frontends.eager.values.lists import is_open_list
-from atenforge.converters.frontends.eager.values.scalars import TracedBool
+from atenforge.converters.frontends.eager.values.scalars import TracedBool, as_scalar
 
 Replacement = Callable[..., Any]
 
@@ -27,8 +27,10 @@ _LEGACY_CONSTRUCTOR = type(torch.FloatTensor)
 
 
 def callee(function: Any) -> Any:
-    if (trace := current()) is None or trace.is_transformed:
+    if (trace := current()) is None:
         return function
+    if trace.is_transformed:
+        return functools.partial(_on_sizes_only, trace, function) if id(function) in _REPLACEMENTS else function
     if replacement := _REPLACEMENTS.get(id(function)):
         return functools.partial(replacement, trace)
     kind = type(function)
@@ -52,6 +54,16 @@ def replaces(*functions: Any) -> Callable[[Replacement], Replacement]:
         return replacement
 
     return register
+
+
+def _on_sizes_only(trace: Trace, function: Any, *args: Any, **kwargs: Any) -> Any:
+    """The replacements would take a tensor apart behind a transform's back."""
+    if function is len and len(args) == 1 and isinstance(args[0], torch.Tensor) and args[0].ndim:
+        return as_scalar(args[0].shape[0])
+    numbers = [*map(as_scalar, args)]
+    if function is not range and numbers and all(isinstance(x, int | float) for x in numbers):
+        return _REPLACEMENTS[id(function)](trace, *numbers, **kwargs)
+    return function(*args, **kwargs)
 
 
 def _past_the_cache(function: Any, *args: Any, **kwargs: Any) -> Any:
