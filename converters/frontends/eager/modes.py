@@ -104,7 +104,7 @@ class _Functions(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if function in triggers.FUNCTIONS:
-            triggers.notice(self._trace, function, args)
+            triggers.notice(self._trace, function, args, kwargs)
         if types and all(map(_only_keeps_its_class, types)):
             with internals.without_subclasses():
                 return self.__torch_function__(function, (), args, kwargs)

@@ -36,6 +36,8 @@ class Plan:
     copies_stored: bool = False
     # Whether autograd stays on, because the model takes gradients.
     takes_gradients: bool = False
+    # Whether it has autograd record a backward pass too, for a higher derivative.
+    records_backward: bool = False
     # Whether to trace no branch or loop, because one makes a write that autograd records and no join could undo.
     is_straight: bool = False
     # The calls made in runs that were ended early.

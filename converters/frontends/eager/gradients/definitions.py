@@ -142,7 +142,7 @@ def _with_equal_sizes(op: OpOverload) -> None:
             return internals.as_torch_defines(op, *args, **kwargs)
 
 
-for _name in "bilinear cross cross_entropy_loss inner logdet tensordot".split():
+for _name in "bilinear cross inner logdet tensordot".split():
     _with_equal_sizes(getattr(aten, _name).default)
 for _op in (aten.trapezoid.x, aten.trapz.x, aten.cumulative_trapezoid.x, aten.repeat_interleave.self_Tensor):
     _with_equal_sizes(_op)

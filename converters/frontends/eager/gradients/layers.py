@@ -1,4 +1,4 @@
-"""Norms, activations and convolutions, where autograd's formulas or the rules of `vmap` need plain sizes."""
+"""Norms, losses, activations and convolutions, where autograd's formulas or the rules of `vmap` need plain sizes."""
 
 from __future__ import annotations
 
@@ -13,10 +13,13 @@ from atenforge.converters.frontends.eager.gradients.shapes import is_static, sha
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.ops import aten
 
+_MEAN, _SUM = 1, 2
 
-def _suits_plain_ops(x: torch.Tensor) -> bool:
-    """In half precision the norms' own ops are more exact."""
-    return not is_static(x) and x.dtype in (torch.float32, torch.float64)
+
+def _needs_plain_ops(trace: Trace, x: torch.Tensor) -> bool:
+    """A norm's own op serves a first derivative by autograd at any size. In half precision it is also more exact."""
+    goes_further = trace.is_transformed or trace.plan.records_backward
+    return goes_further and not is_static(x) and x.dtype in (torch.float32, torch.float64)
 
 
 def _standardized(x: torch.Tensor, dims: list[int], eps: float) -> torch.Tensor:
@@ -44,7 +47,7 @@ def _layer_norm(
     eps: float = 1e-5,
     *_: Any,
 ) -> Any:
-    if not (trace.is_transformed and _suits_plain_ops(x)):
+    if not _needs_plain_ops(trace, x):
         return NotImplemented
     return _affine(_standardized(x, [*range(-len(shape), 0)], eps), weight, bias)
 
@@ -53,7 +56,7 @@ def _layer_norm(
 def _group_norm(
     trace: Trace, x: torch.Tensor, groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any
 ) -> Any:
-    if not (trace.is_transformed and _suits_plain_ops(x)):
+    if not _needs_plain_ops(trace, x):
         return NotImplemented
     batch, channels, *rest = shape = shape_of(x)
     grouped = x.reshape(batch, groups, channels // groups, *rest)
@@ -65,8 +68,7 @@ def _channel_norm(op: Any, *, over_batch: bool) -> None:
     @defines(op)
     def norm(trace: Trace, x: torch.Tensor, weight: Any, bias: Any, mean: Any, variance: Any, *options: Any) -> Any:
         uses_input, _, eps, _ = options
-        # With running statistics, `uses_input` updates them. Without it, a second derivative needs plain sizes too.
-        if not _suits_plain_ops(x) or (uses_input and (mean is not None or not trace.is_transformed)):
+        if not _needs_plain_ops(trace, x) or (uses_input and mean is not None):  # That would update the statistics.
             return NotImplemented
         if uses_input:
             x = _standardized(x, [*[0] * over_batch, *range(2, x.ndim)], eps)
@@ -77,6 +79,26 @@ def _channel_norm(op: Any, *, over_batch: bool) -> None:
 
 _channel_norm(aten.batch_norm.default, over_batch=True)
 _channel_norm(aten.instance_norm.default, over_batch=False)
+
+
+@defines(aten.cross_entropy_loss.default)
+def _cross_entropy(
+    trace: Trace,
+    x: torch.Tensor,
+    target: torch.Tensor,
+    weight: Any = None,
+    reduction: int = _MEAN,
+    ignore_index: Any = -100,
+    label_smoothing: float = 0.0,
+) -> Any:
+    """For targets that are probabilities, which torch tells from classes by comparing shapes."""
+    if is_static(x, target) or not target.is_floating_point() or x.ndim != target.ndim:
+        return NotImplemented
+    classes = min(x.ndim - 1, 1)
+    if label_smoothing:
+        target = target * (1 - label_smoothing) + label_smoothing / shape_of(x)[classes]
+    losses = -_affine(x.log_softmax(classes) * target, weight, None, trailing=x.ndim - 1 - classes).sum(classes)
+    return losses.mean() if reduction == _MEAN else losses.sum() if reduction == _SUM else losses
 
 
 @defines_in_transforms(aten.gelu_backward.default)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -25,15 +25,18 @@ _ASKING = {_TENSOR.requires_grad.__get__, _TENSOR.grad_fn.__get__}
 FUNCTIONS = {*_NEEDING_AUTOGRAD, *_ASKING, _TENSOR.requires_grad_, _TENSOR.requires_grad.__set__}
 
 
-def notice(trace: Trace, function: Any, args: Sequence[Any]) -> None:
+def notice(trace: Trace, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
     """For a call of one of `FUNCTIONS`, before it is made."""
     if function in _ASKING and not (torch.is_grad_enabled() and type(args[0]) is Traced):
         return
     with trace.paused():
         trace.snapshot.watch_gradients()
     is_needed = function in _NEEDING_AUTOGRAD or function in _ASKING or internals.is_in_transform()
-    if is_needed and not trace.plan.takes_gradients:
-        trace.plan.takes_gradients = True
+    plan = trace.plan
+    known = plan.takes_gradients, plan.records_backward
+    plan.takes_gradients |= is_needed
+    plan.records_backward |= bool(kwargs.get("create_graph"))
+    if known != (plan.takes_gradients, plan.records_backward):
         raise Restart
 
 

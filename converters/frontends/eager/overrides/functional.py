@@ -73,6 +73,19 @@ def _attention(trace: Trace, *args: Any, **kwargs: Any) -> Any:
     return call(trace, aten.scaled_dot_product_attention.default, *args, **kwargs)
 
 
+@overrides(functional.batch_norm)
+def _batch_norm(trace: Trace, input: torch.Tensor, mean: Any, variance: Any, **options: Any) -> Any:
+    """With `momentum=None`, a layer weighs each batch by the count of batches, which may be state."""
+    momentum = options["momentum"]
+    if not isinstance(momentum, TracedScalar) or not options["training"] or mean is None:
+        return NotImplemented
+    of_batch = torch.zeros_like(mean), torch.zeros_like(variance)
+    result = functional.batch_norm(input, *of_batch, **options | {"momentum": 1.0})
+    for running, new in zip((mean, variance), of_batch, strict=True):
+        running.copy_(running * (1 - momentum) + new * momentum)
+    return result
+
+
 @overrides(functional.adaptive_avg_pool1d)
 def _adaptive_avg_pool1d(trace: Trace, input: torch.Tensor, output_size: Any) -> Any:
     sizes = output_size if isinstance(output_size, list | tuple) else [output_size]

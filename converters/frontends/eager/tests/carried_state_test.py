@@ -309,6 +309,15 @@ def statistics_that_no_result_reads(self, x):
     return self.norm(x)
 
 
+@case(
+    *(f"norm.{name}" for name in ("num_batches_tracked", "running_mean", "running_var")),
+    dynamic=False,
+    start=lambda: {"norm": nn.BatchNorm1d(4, momentum=None)},
+)
+def statistics_of_all_batches(self, x):
+    return self.norm(x) + self.norm.running_mean * self.norm.running_var
+
+
 @case("count", start=lambda: {"count": 0, "last": None, "log": [], "spread": None})
 def scratch_and_logs_beside_state(self, x):
     self.count += 1

@@ -75,6 +75,7 @@ class Reversed(torch.autograd.Function):
 
 FUNCTIONS = {
     "layers": NET,
+    "norms": lambda x: NORMS(x.view(-1, 2, 2)),
     "attention": lambda x: ENCODER(x[None]),
     "convolutions": lambda x: CONVOLUTIONS(x[None, None]),
     "gru": lambda x: GRU(x.view(-1, 2, 2))[0],
@@ -90,6 +91,9 @@ FUNCTIONS = {
     "variances": lambda x: x.var() + x.std() + x.var(0, correction=0),
     "determinant": lambda x: torch.linalg.det(x @ x.T / 20 + torch.eye(len(x))),
     "losses": lambda x: functional.mse_loss(x, x.flip(0).cos()) + functional.cross_entropy(x, x.softmax(1)),
+    "weighted loss": lambda x: functional.cross_entropy(
+        x.view(-1, 2, 2), x.view(-1, 2, 2).sigmoid(), torch.tensor([1.0, 3.0]), reduction="none", label_smoothing=0.2
+    ),
     "resizing": lambda x: functional.interpolate(x[None, None], scale_factor=1.5, mode="bilinear"),
     "resizing to a size": lambda x: functional.interpolate(x[None], scale_factor=1.7, recompute_scale_factor=True),
     "linear of a transpose": lambda x: NET(torch.stack([x, x * x]).transpose(0, 1)),
@@ -111,7 +115,9 @@ def test_a_gradient_holds_at_every_size(name):
     assert_matches(gradient(FUNCTIONS[name]), ROWS)
 
 
-@pytest.mark.parametrize("name", ["layers", "convolutions", "product of dynamic sizes", "in place", "custom backward"])
+@pytest.mark.parametrize(
+    "name", ["layers", "norms", "convolutions", "product of dynamic sizes", "in place", "custom backward"]
+)
 def test_so_does_a_second_derivative(name):
     assert_matches(gradient(lambda x: FUNCTIONS[name](x / 4), order=2), ROWS)
 
