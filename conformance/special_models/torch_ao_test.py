@@ -87,6 +87,7 @@ def test_graph_mode(convert):
     assert bits_per_weight(program, network.weights()) < 8.6
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch can no longer script or trace")
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("is_traced", [False, True])
 def test_torchscript(is_traced):

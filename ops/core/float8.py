@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # From the largest float8_e5m2, 57344, to the next that it would have.
 _HALFWAY_TO_INF = 61440.0
+# The same for float8_e4m3fn, from 448. This tie rounds down.
+_HALFWAY_TO_NAN = 464.0
 
 
 def require_float8(g: Builder, dtype: torch.dtype) -> None:
@@ -33,4 +35,6 @@ def to_float8(g: Builder, x: Tensor, dtype: torch.dtype) -> Tensor:
         x = g.op.Clip(x, torch.finfo(dtype).min, torch.finfo(dtype).max)
     elif dtype == torch.float8_e5m2:  # ONNX Runtime makes NaN of a value that rounds up to inf.
         x = g.where(abs(x) >= _HALFWAY_TO_INF, x * math.inf, x)
+    elif dtype == torch.float8_e4m3fn:  # And the largest value of one that rounds up to NaN.
+        x = g.where(abs(x) > _HALFWAY_TO_NAN, math.nan, x)
     return g.emit("Cast", [x], {"to": dtype, "saturate": 0})[0]

@@ -36,3 +36,9 @@ def saturates_clamp_bounds() -> bool:
 def saturates_float8(dtype: torch.dtype) -> bool:
     """Whether a cast takes too large a value to the largest of the dtype. Newer versions do so for float8_e4m3fn."""
     return bool(torch.tensor(1e30, device="cpu").to(dtype).float().isfinite())
+
+
+@functools.cache
+def adds_zero_point_before_rounding() -> bool:
+    """In `quantize_per_tensor`, where it decides the level of a value that lies halfway. It differs between builds."""
+    return bool(torch.quantize_per_tensor(torch.full([64], 0.5, device="cpu"), 1.0, 1, torch.quint8).int_repr()[0] == 2)

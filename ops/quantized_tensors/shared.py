@@ -10,6 +10,7 @@ import torch
 
 from atenforge.ops import Builder, OpenList, Scalar, Tensor, UnsupportedError, lowers
 from atenforge.ops.core.registry import lowering_of
+from atenforge.ops.core.torch_behaviour import adds_zero_point_before_rounding
 from atenforge.ops.quantization.levels import Grid, whole_range
 from atenforge.ops.quantized_tensors.tensors import Quantized
 
@@ -52,8 +53,10 @@ def _on_levels(op: str, g: Builder, x: Quantized, *args: Any, **kwargs: Any) -> 
 @_for_each(f"{_POOLING} {_AVERAGING}")
 def _averaged(op: str, g: Builder, x: Quantized, *args: Any, **kwargs: Any) -> Quantized:
     """In units of a step, where the many means that lie halfway between two levels are exact."""
-    zero_point = x.only_grid().zero_point  # Only the pools take it off first, which decides where such a mean goes.
-    steps = Grid.of(g, 1.0, zero_point if "pool" in op else 0)
+    # Whether the kernel rounds with or without the zero point decides where such a mean goes.
+    is_centred = "pool" in op or ("bilinear" in op and not adds_zero_point_before_rounding())
+    zero_point = x.only_grid().zero_point
+    steps = Grid.of(g, 1.0, zero_point if is_centred else 0)
     mean = lowering_of(op)(g, Quantized(x.levels, steps).values(), *args, **kwargs)
     return Quantized(Quantized.of(mean, steps, x.dtype).levels, x.grid)
 

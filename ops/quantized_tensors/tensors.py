@@ -10,6 +10,7 @@ import torch
 from atenforge.ops import Builder, Scalar, Tensor, UnsupportedError, aten, axis, lowers
 from atenforge.ops.core.compounds import Compound
 from atenforge.ops.core.dtypes import dtype_name
+from atenforge.ops.core.torch_behaviour import adds_zero_point_before_rounding
 from atenforge.ops.quantization.levels import Grid, converted, dequantize, follows_layer, quantize, reciprocal
 
 LEVEL_DTYPES = {torch.quint8: torch.uint8, torch.qint8: torch.int8, torch.qint32: torch.int32}
@@ -81,9 +82,9 @@ def stored_once(g: Builder, tensor: torch.Tensor, name: str | None = None) -> Te
 def quantize_per_tensor(
     g: Builder, x: Tensor, scale: Tensor | float, zero_point: Tensor | int, dtype: torch.dtype
 ) -> Quantized:
-    """PyTorch's kernel adds the zero point before it rounds, which decides where a value halfway goes."""
     grid = Grid.of(g, scale, zero_point)
-    if dtype not in (torch.quint8, torch.qint8) or x.constant is not None or follows_layer(x):
+    adds_first = dtype in (torch.quint8, torch.qint8) and adds_zero_point_before_rounding()
+    if not adds_first or x.constant is not None or follows_layer(x):
         return Quantized.of(x, grid, dtype)
     level = x * reciprocal(grid.scale.to(torch.float32)) + grid.zero_point.to(torch.float32)
     return Quantized(quantize(g, level, Grid.of(g, 1.0, 0), LEVEL_DTYPES[dtype]), grid)
