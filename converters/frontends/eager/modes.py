@@ -76,8 +76,8 @@ class _Dispatch(internals.DispatchMode):
             return query(self._trace, *args, **kwargs)
         if op.namespace == "profiler":
             return op(*args, **kwargs)
-        if self._trace.open_blocks:
-            triggers.notice_in_block(self._trace, op, (args, kwargs))
+        if self._trace.memory.is_branching:
+            triggers.notice_in_branch(self._trace, op, args, kwargs)
         if self._trace.plan.takes_gradients or internals.is_in_transform():
             op = ops.SUBSTITUTES.get(op, op)
         devices = internals.autocast_devices(in_dispatch=True)

@@ -38,7 +38,7 @@ class Plan:
     takes_gradients: bool = False
     # Whether it has autograd record a backward pass too, for a higher derivative.
     records_backward: bool = False
-    # Whether to trace no branch or loop, because one makes a write that autograd records and no join could undo.
+    # Whether to trace no branch or loop, because autograd keeps something of one that no join could undo.
     is_straight: bool = False
     # The calls made in runs that were ended early.
     wasted_calls: int = 0

@@ -14,12 +14,9 @@ from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.tensors import Traced, is_recorded
 
 _TENSOR: Any = torch.Tensor
-_NEEDING_AUTOGRAD = {
-    torch.autograd.grad,
-    torch.autograd.backward,
-    internals.MAKE_DUAL,
-    *(_TENSOR.backward, _TENSOR.register_hook, _TENSOR.retain_grad, _TENSOR.grad.__get__, _TENSOR.grad.__set__),
-}
+# They leave something on a tensor.
+_MARKING = {torch.autograd.backward, _TENSOR.backward, _TENSOR.register_hook, _TENSOR.retain_grad, _TENSOR.grad.__set__}
+_NEEDING_AUTOGRAD = {*_MARKING, torch.autograd.grad, internals.MAKE_DUAL, _TENSOR.grad.__get__}
 # A model that has turned gradients on may take none if it finds that a result has no history.
 _ASKING = {_TENSOR.requires_grad.__get__, _TENSOR.grad_fn.__get__}
 FUNCTIONS = {*_NEEDING_AUTOGRAD, *_ASKING, _TENSOR.requires_grad_, _TENSOR.requires_grad.__set__}
@@ -38,11 +35,30 @@ def notice(trace: Trace, function: Any, args: Sequence[Any], kwargs: Mapping[str
     plan.records_backward |= bool(kwargs.get("create_graph"))
     if known != (plan.takes_gradients, plan.records_backward):
         raise Restart
+    if function in _MARKING and trace.memory.is_branching:
+        _keep_to_one_path(trace)
 
 
-def notice_in_block(trace: Trace, op: OpOverload, arguments: Any) -> None:
-    """For an op in a branch or a loop. Autograd would keep a write in the tensor's history on every path."""
-    is_tracked = any(trace.open_blocks) or (trace.plan.takes_gradients and is_recorded(arguments))
-    if is_tracked and schema(op).is_mutable and not trace.plan.is_straight:
-        trace.plan.is_straight = True
-        raise Restart
+def notice_in_branch(trace: Trace, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    """For an op in a branch, a loop or a fork. Autograd would keep a write in the tensor's history on every path."""
+    is_tracked = any(trace.open_blocks) or (trace.plan.takes_gradients and is_recorded(args, kwargs))
+    if is_tracked and schema(op).is_mutable and (trace.open_blocks or _is_older_than_the_fork(trace, args[0])):
+        _keep_to_one_path(trace)
+
+
+def _is_older_than_the_fork(trace: Trace, value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and trace.memory.existed_before_branching(
+        trace.used(value).cell.ancestry()[0]
+    )
+
+
+def _keep_to_one_path(trace: Trace) -> None:
+    """Starts again without the branches and loops, or the forks, if a join would have to undo what autograd keeps."""
+    plan = trace.plan
+    if trace.open_blocks and not plan.is_straight:
+        plan.is_straight = True
+    elif any(condition is not None for condition in plan.forks.values()):
+        plan.forks = dict.fromkeys(plan.forks)
+    else:
+        return
+    raise Restart

@@ -80,7 +80,8 @@ def _batch_norm(trace: Trace, input: torch.Tensor, mean: Any, variance: Any, **o
     if not isinstance(momentum, TracedScalar) or not options["training"] or mean is None:
         return NotImplemented
     of_batch = torch.zeros_like(mean), torch.zeros_like(variance)
-    result = functional.batch_norm(input, *of_batch, **options | {"momentum": 1.0})
+    options["momentum"] = 1.0
+    result = functional.batch_norm(input, *of_batch, **options)
     for running, new in zip((mean, variance), of_batch, strict=True):
         running.copy_(running * (1 - momentum) + new * momentum)
     return result

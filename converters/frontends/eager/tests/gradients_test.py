@@ -267,6 +267,18 @@ def test_a_loop_that_a_gradient_passes_through_needs_a_fixed_length(function):
     assert list(program.model.graph.inputs[0].shape) == [5, 4]
 
 
+def test_one_side_of_a_branch_leaves_no_gradient_for_the_other():
+    def model(x):
+        by_the_size(x.requires_grad_()).sum().backward()
+        return x.grad
+
+    with pytest.warns(UserWarning, match="holds only for sizes that take the example's path"):
+        program = atenforge.export(model, X, dynamic_axes={"x": [0]})
+    torch.testing.assert_close(program(X[:3]), (X[:3].exp(),))
+    with pytest.raises(atenforge.ExportError, match="take another path"):
+        program(X[:2])
+
+
 def test_a_dynamic_axis_that_is_broadcast_fails_the_run():
     def model(x, y):
         return gradient(lambda z: z * y)(x)
