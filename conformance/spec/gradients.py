@@ -79,7 +79,7 @@ def with_seeds(gradients: Gradients, sample: Sample, order: int) -> Sample:
     seeds: list[list[torch.Tensor]] = []
     for _ in range(order):
         if not (results := gradients.run(sample.map_tensors(torch.clone), seeds, goes_on=True)):
-            raise ValueError("no result has a gradient")
+            raise ValueError("no result has one")
         seeds.append([torch.randn(x.shape, dtype=x.dtype) for x in results])
     return dataclasses.replace(sample, kwargs=sample.kwargs | {"seeds": seeds})
 

@@ -85,6 +85,7 @@ CASES = [
     exact("linalg.slogdet", systems.slogdet, resize=redrawn),
     other("_linalg_slogdet", aten._linalg_slogdet, systems.slogdet_with_factors),
     exact("slogdet.hard", samples=samples.invertible, op=torch.slogdet, resize=redrawn),
+    exact("lu.saved_by_layout", samples=samples.squares, op=samples.of_both_layouts, resize=redrawn).differentiated(),
     exact("logdet", systems.logdet, resize=redrawn),
     exact("linalg.cholesky", cholesky.cholesky, resize=dominant()),
     exact("linalg.cholesky_ex", cholesky.cholesky_ex, resize=dominant()),

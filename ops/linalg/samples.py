@@ -196,3 +196,8 @@ def refactored(position: int, factor: Callable[..., tuple[torch.Tensor, ...]]) -
         return resized.with_tensors(tensors)
 
     return mend
+
+
+def of_both_layouts(a: torch.Tensor) -> list[torch.Tensor]:
+    """For the gradient, these keep the factors of the matrix or those of its transpose, as its strides suit."""
+    return [result for x in (a, a.mT) for result in (x.det(), x.slogdet()[1], torch.linalg.solve(x, a[..., :2].cos()))]

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from atenforge.ops import PROMOTE, Builder, Dim, Like, Sym, Tensor, aten, lowers, same
+from atenforge.ops import PROMOTE, Builder, Dim, Like, Tensor, aten, lowers, same
 from atenforge.ops.nn.conv.convolution import conv, conv_transpose
 from atenforge.ops.nn.conv.products import spread_sizes
 from atenforge.ops.nn.conv.windows import Window, pad_ahead, sliding, volume
@@ -60,7 +60,7 @@ def spread_to(
     strides, dilations, paddings = ([getattr(w, name) for w in windows] for name in ("stride", "dilation", "before"))
     covered = spread_sizes(x, windows, [0] * len(windows))
     extras = [0 if same(w.stride, 1) else size - part for w, size, part in zip(windows, sizes, covered, strict=True)]
-    if not any(isinstance(size, Sym) for size in (*extras, *paddings)):
+    if all(isinstance(size, int) and size >= 0 for size in (*extras, *paddings)):
         return _cropped(
             g, conv_transpose(g, x, weight, None, strides, paddings, extras, groups, dilations), None, sizes
         )

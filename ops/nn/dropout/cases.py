@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import torch
+
 from atenforge.conformance import OpCase
 from atenforge.ops import FLOATS, aten
 from atenforge.ops.nn.dropout import masks, samples
@@ -31,6 +33,14 @@ CASES = [
             (aten.feature_alpha_dropout.default, masks.feature_alpha_dropout, samples.rates, _ALPHA_CHANNELS),
             (aten.native_dropout.default, masks.dropout_with_mask, samples.native, _ELEMENTS),
         )
+    ),
+    OpCase(
+        "dropout.gradient",
+        samples=samples.each_kind,
+        op=samples.with_gradient,
+        dtypes=[torch.float32],
+        nondeterministic=True,
+        comparison=samples.gradient_has_the_mask,
     ),
     OpCase("native_dropout_backward", masks.dropout_backward),
 ]

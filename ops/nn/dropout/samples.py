@@ -70,3 +70,22 @@ def drawn_by(
             assert all(torch.equal(mask, output != 0) for mask in masks), "the mask is not the one applied"
 
     return compare
+
+
+def each_kind(make: Make) -> Iterator[Sample]:
+    for name in ("dropout", "dropout2d"):
+        yield sample(make(6, 8, 3, 5, low=1, high=2), name)
+
+
+def with_gradient(x: torch.Tensor, name: str) -> tuple[torch.Tensor, torch.Tensor]:
+    with torch.inference_mode(False), torch.enable_grad():
+        x = x.detach().requires_grad_()
+        y = getattr(torch.nn.functional, name)(x, 0.4, True)
+        return y.detach(), torch.autograd.grad(y, x, x.detach())[0]
+
+
+def gradient_has_the_mask(results: Results) -> None:
+    """Dropout is a diagonal map, so the gradient for the seed `x` is the result itself, whatever was drawn."""
+    output, gradient = results.actual
+    assert_rate(output.flatten(2)[..., :1] == 0, 0.4)
+    results.assert_close(gradient, output, "the gradient")

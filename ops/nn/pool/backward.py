@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
 
 from atenforge.ops import PROMOTE, Builder, Dim, Tensor, Unpromoted, aten, lowers, same
+from atenforge.ops.nn.conv.backward import spread_to
 from atenforge.ops.nn.pool.adaptive import even_spans
 from atenforge.ops.nn.pool.average import divisors
-from atenforge.ops.nn.pool.kernels import clipped, pooling_windows
+from atenforge.ops.nn.pool.kernels import pooling_windows
 from atenforge.ops.nn.pool.spans import Spans, along
 from atenforge.ops.reduction.adjoints import filter_adjoint
 
@@ -39,7 +41,10 @@ def _avg_pool_backward(rank: int) -> Callable[..., Tensor]:
         sizes = x.shape[-rank:]
         windows = pooling_windows(sizes, kernel, stride, padding, [1], ceil_mode)
         shares = gradient / g.tensor(divisor_override or divisors(g, windows, sizes, count_include_pad), x.dtype)
-        return _to_each_element(g, shares, sizes, list(map(functools.partial(clipped, g), windows, sizes)))
+        planes = g.reshape(shares, [math.prod(x.shape[:-rank]), 1, *shares.shape[-rank:]])
+        ones = g.full([1, 1, *(w.kernel for w in windows)], 1, x.dtype)
+        symmetric = [dataclasses.replace(w, after=w.before) for w in windows]
+        return g.reshape(spread_to(g, planes, ones, symmetric, 1, sizes), x.shape)
 
     return avg_pool_backward
 

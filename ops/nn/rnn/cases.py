@@ -6,7 +6,7 @@ import torch
 
 from atenforge.conformance import OpCase
 from atenforge.ops import FLOATS, aten
-from atenforge.ops.nn.rnn import cells, layers, packing, samples
+from atenforge.ops.nn.rnn import cells, layers, packing, recurrence, samples
 
 _ROUNDING = "PyTorch rounds each gate of each step to half precision"
 
@@ -20,7 +20,9 @@ CASES = [
             dtypes=FLOATS,
             resize=samples.with_fitting_weights,
             fixed_dims="the hidden size is an attribute",
-        ).judged_in_float64(reason=_ROUNDING)
+        )
+        .judged_in_float64(reason=_ROUNDING)
+        .differentiated()
         for op, lowering, gates in (
             (torch.lstm, layers.lstm, 4),
             (torch.gru, layers.gru, 3),
@@ -67,12 +69,24 @@ CASES = [
             samples=partial(samples.cells, gates),
             dtypes=FLOATS,
             resize=partial(samples.with_whole_gates, gates),
-        ).judged_in_float64(reason=_ROUNDING)
+        )
+        .judged_in_float64(reason=_ROUNDING)
+        .differentiated()
         for op, lowering, gates in (
             (torch.lstm_cell, cells.lstm_cell, 4),
             (torch.gru_cell, cells.gru_cell, 3),
             (torch.rnn_tanh_cell, cells.tanh_cell, 1),
             (torch.rnn_relu_cell, cells.relu_cell, 1),
+        )
+    ),
+    # The layers' `dynamic_backward` mode holds these two against PyTorch's own gradients.
+    *(
+        OpCase(
+            str(op), lowering, op=op, samples=drawn, dtypes=[torch.float32, torch.float64], resize=samples.same_widths
+        )
+        for op, lowering, drawn in (
+            (torch.ops.atenforge.recurrence.default, recurrence.recurrence, samples.recurrences),
+            (torch.ops.atenforge.recurrence_backward.default, recurrence.recurrence_backward, samples.adjoints),
         )
     ),
 ]

@@ -113,3 +113,25 @@ def with_whole_gates(gates: int, resized: Sample) -> Sample | None:
     """torch 2.9 crashes on a cell whose weights have too few rows, where later versions reject it."""
     input_weights, hidden_weights = resized.args[1:3]
     return resized if len(input_weights) == len(hidden_weights) == gates * hidden_weights.shape[1] else None
+
+
+_GATES = {"lstm": 4, "gru": 3, "tanh": 1, "relu": 1}
+
+
+def recurrences(make: Make) -> Iterator[Sample]:
+    for kind, gates in _GATES.items():
+        width = gates * _HIDDEN
+        shapes = [(_STEPS, _BATCH, width), (width, _HIDDEN), (width,), (_BATCH, _HIDDEN), (_BATCH, _HIDDEN)]
+        yield sample(kind, *(_small(make, *shape) for shape in shapes))
+
+
+def adjoints(make: Make) -> Iterator[Sample]:
+    for kind, gates in _GATES.items():
+        widths = [gates * _HIDDEN] * 2 + [_HIDDEN] * 4
+        *given, d_hiddens, d_cells = (_small(make, _STEPS, _BATCH, width) for width in widths)
+        yield sample(kind, given, _small(make, gates * _HIDDEN, _HIDDEN), d_hiddens, d_cells)
+
+
+def same_widths(resized: Sample) -> Sample | None:
+    """These ops check no sizes, so a width of 1 would broadcast."""
+    return resized if all(x.shape[-1] in (_HIDDEN, _GATES[resized.input] * _HIDDEN) for x in resized.tensors) else None

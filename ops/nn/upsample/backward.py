@@ -15,6 +15,9 @@ from atenforge.ops.nn.upsample.interpolate import FILTERED, NEAREST, resized_axe
 from atenforge.ops.nn.upsample.nearest import sources_of
 from atenforge.ops.reduction.adjoints import filter_adjoint
 
+# At these scales no position is rounded, so each element is repeated alike.
+_EXACT_STEPS = (1, 2, 4, 8, 16, 32)
+
 
 def _nearest_backward(
     g: Builder, gradient: Tensor, counts: list[Dim], shape: list[Dim], *scales: Any, exact: bool
@@ -22,6 +25,9 @@ def _nearest_backward(
     """At every size, PyTorch picks the elements as its forward kernel for small images does."""
     wide = gradient.to(opmath(gradient.dtype))
     for axis in resized_axes(g, shape[2:], gradient.shape[2:], scales):
+        if axis.follows_sizes and (scale := axis.exact_scale) in _EXACT_STEPS:
+            wide = g.sum(g.unflatten(wide, axis.dim, [axis.size, int(scale)]), axis.dim)
+            continue
         sources = sources_of(g, axis, torch.float32, g.tensor(True), exact)
         wide = filter_adjoint(g, wide, axis.dim, axis.size, g.unsqueeze(sources, 0), None)
     return g.reshape(wide, shape).to(gradient.dtype)
