@@ -20,6 +20,7 @@ class Functions(NamedTuple):
 
     sigmoid: Callable[[Any], Any]
     tanh: Callable[[Any], Any]
+    relu: Callable[[Any], Any]
     if_positive: Callable[[Any, Any], Any]
     split: Callable[[Any, int], Sequence[Any]]
     cat: Callable[[Sequence[Any]], Any]
@@ -28,6 +29,7 @@ class Functions(NamedTuple):
 TORCH = Functions(
     torch.sigmoid,
     torch.tanh,
+    torch.relu,
     lambda test, x: torch.where(test <= 0, 0, x),
     lambda x, count: x.unflatten(-1, (count, x.shape[-1] // count)).unbind(-2),
     lambda parts: torch.cat(list(parts), -1),
@@ -38,6 +40,7 @@ def _of_builder(g: Builder) -> Functions:
     return Functions(
         g.op.Sigmoid,
         g.op.Tanh,
+        g.op.Relu,
         lambda test, x: g.where(test <= 0, 0, x),
         lambda x, count: g.split(x, -1, [x.shape[-1] // count] * count),
         lambda parts: g.cat(parts, -1),
@@ -54,7 +57,7 @@ def step(f: Functions, kind: str, from_input: Any, from_hidden: Any, hidden: Any
         _, update, new, _ = _gru_gates(f, from_input, from_hidden)
         return new + update * (hidden - new), cell
     total = from_input + from_hidden
-    return f.tanh(total) if kind == "tanh" else f.if_positive(total, total), cell
+    return f.tanh(total) if kind == "tanh" else f.relu(total), cell
 
 
 def _gru_gates(f: Functions, from_input: Any, from_hidden: Any) -> tuple[Any, Any, Any, Any]:
