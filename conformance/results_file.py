@@ -13,6 +13,8 @@ OUTCOMES = ("passed", "failed", "xfailed", "skipped", "inapplicable")
 GRADIENT_MODES = ("backward", "dynamic_backward", "double_backward")
 # How the message of a sample begins that passed, but not wholly on the device.
 HANDED_BACK = "on the CPU: "
+# The messages of gradients that passed, but not by the op's tolerance against PyTorch's result.
+BY_FLOAT64, BY_TYPES = "judged by the float64 gradient", "judged by a random gradient's shape and dtype"
 _HEADER = {"format": "atenforge.results", "version": 1}
 
 

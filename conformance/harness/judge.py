@@ -24,6 +24,7 @@ from atenforge.conformance.harness.trials import (
     record,
     static_trial,
 )
+from atenforge.conformance.results_file import BY_FLOAT64, BY_TYPES
 from atenforge.conformance.spec.comparison import MismatchError, Results, compare_types
 from atenforge.conformance.spec.entries import GRADIENT_ORDERS, Expectation, Mode, Setting, Stage
 from atenforge.conformance.spec.gradients import Gradients
@@ -84,12 +85,12 @@ class SampleJudge:
             # A sample of our own is a valid call, and has a first derivative if its case says so.
             return Outcome("failed" if subject.case.samples and order != 2 else "inapplicable", message=str(error))
         overloads = sorted({str(node.target) for node in recording.graph.nodes if hasattr(node.target, "namespace")})
-        trial, failing = None, recording
+        trial, failing, note = None, recording, ""
         try:
             trial = self._trial(subject.case, setting.mode, function, recording)
             self.process.load(trial.model)
             for failing in trial.recordings:
-                self._check(subject.case, setting, function, trial, failing, sample)
+                note = self._check(subject.case, setting, function, trial, failing, sample) or note
         except NotApplicableError as error:
             return Outcome("inapplicable", message=str(error))
         except StageError as error:
@@ -103,7 +104,7 @@ class SampleJudge:
             return Outcome(
                 "xfailed" if allowed else "failed", error.stage, message, error.largest_error, overloads, trial, failing
             )
-        return Outcome("passed", message=self.process.note, overloads=overloads)
+        return Outcome("passed", message=self.process.note or note, overloads=overloads)
 
     def _trial(self, case: OpCase, mode: Mode, function: Callable[..., Any], recording: Recording) -> Trial:
         target = parse_target(self.target, self.opset, contrib_ops=self.contrib_ops)
@@ -135,8 +136,9 @@ class SampleJudge:
         trial: Trial,
         recording: Recording,
         original: Sample,
-    ) -> None:
-        expected = recording.expected
+    ) -> str:
+        """Returns a note if the results passed in a weaker way than usual."""
+        expected, note = recording.expected, ""
         # Only after the CPU has taken the sample, since an index out of bounds would ruin the GPU's context.
         if setting.environment.reference != "cpu":
             expected = answer(function, recording.sample, setting.environment.reference)
@@ -149,15 +151,18 @@ class SampleJudge:
             _compare_types(results)
             if setting.mode not in GRADIENT_ORDERS:
                 _compare(case, results, lambda: answer_in_float64(function, recording.sample))
-            elif not (recording.draws and (case.nondeterministic or setting.mode == "dynamic_backward")):
-                # What is drawn at a fixed size after seeding the generator, as OpInfos do, is a constant of the file.
-                compare_gradients(results, function)
+            elif recording.draws and (case.nondeterministic or setting.mode == "dynamic_backward"):
+                # Otherwise what is drawn after seeding the generator, as OpInfos do, is a constant of the file.
+                note = BY_TYPES
+            elif compare_gradients(results, function):
+                note = BY_FLOAT64
             for output, shape in zip(actual, trial.declared, strict=False):
                 declared = [runtime_sizes.pop(0) if size is None else size for size in shape]
                 if declared != list(output.shape):
                     raise MismatchError(f"the lowering declares the shape {declared} for a {list(output.shape)} result")
         except AssertionError as error:
             raise StageError("mismatch", str(error), getattr(error, "largest_error", None)) from error
+        return note
 
 
 # A lowering that crashes has not refused, so no xfail excuses it.

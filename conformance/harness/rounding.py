@@ -41,7 +41,8 @@ def answer_in_float64(function: Callable[..., Any], sample: Sample) -> list[torc
         torch.set_default_dtype(default)
 
 
-def compare_gradients(results: Results, function: Callable[..., Any]) -> None:
+def compare_gradients(results: Results, function: Callable[..., Any]) -> bool:
+    """Whether any needed the float64 gradient in order to pass."""
     measured = None
     for position, (actual, expected) in enumerate(zip(results.actual, results.expected, strict=True)):
         try:
@@ -50,6 +51,7 @@ def compare_gradients(results: Results, function: Callable[..., Any]) -> None:
             measured = measured or _exact_with_errors(function, results.sample)
             exact, error = measured[position]
             results.assert_close(actual, expected, f"gradient {position}", exact, _TIMES_PYTORCH * error)
+    return measured is not None
 
 
 def _exact_with_errors(function: Callable[..., Any], sample: Sample) -> list[tuple[torch.Tensor, float]]:

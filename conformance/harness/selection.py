@@ -22,9 +22,9 @@ QUICK: Quota = {
     "dynamic": (6, 1),
     "export": (1, 0),
     "plain": (2, 2),
-    "backward": (0, 0),
-    "dynamic_backward": (0, 0),
-    "double_backward": (0, 0),
+    "backward": (2, 0),
+    "dynamic_backward": (1, 0),
+    "double_backward": (1, 0),
 }
 # The other modes run the lowerings that static mode has run in every dtype, and cost several times as much.
 EXHAUSTIVE: Quota = {
@@ -35,8 +35,8 @@ EXHAUSTIVE: Quota = {
     "export": (4, 1),
     "plain": (None, None),
     "backward": (None, 1),
-    "dynamic_backward": (4, 0),
-    "double_backward": (4, 0),
+    "dynamic_backward": (2, 0),
+    "double_backward": (2, 0),
 }
 
 

@@ -6,6 +6,7 @@ results, so those are graph inputs too.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
@@ -29,7 +30,8 @@ class Gradients:
     def run(self, sample: Sample, seeds: Sequence[Sequence[torch.Tensor]], *, goes_on: bool) -> list[torch.Tensor]:
         """The derivatives of the order `len(seeds)`. If it `goes_on`, only those that have derivatives themselves."""
         # The harness records calls under inference mode, in which autograd is off whatever the grad mode.
-        with torch.inference_mode(False), torch.enable_grad():
+        leaving = torch.inference_mode(False) if torch.is_inference_mode_enabled() else contextlib.nullcontext()
+        with leaving, torch.enable_grad():
             tensors = [x.detach().requires_grad_() if i in self.by else x for i, x in enumerate(sample.tensors)]
             given, variables = sample.with_tensors(tensors), [tensors[i] for i in self.by]
             results = pytree.tree_leaves(self.function(given.input, *given.args, **given.kwargs))

@@ -23,6 +23,7 @@ from atenforge.converters.frontends.eager import calls, internals, overrides
 from atenforge.converters.frontends.eager.gradients import (  # noqa: F401  Some only define ops.
     composites,
     definitions,
+    formulas,
     layers,
     ops,
     products,

@@ -7,6 +7,7 @@ from atenforge.converters.frontends.eager.overrides import (  # noqa: F401  They
     indexing,
     layout,
     pieces,
+    products,
     reading,
     sparse,
     wrappers,
