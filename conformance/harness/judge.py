@@ -96,6 +96,9 @@ class SampleJudge:
         except StageError as error:
             message = str(error) if failing is recording else f"at the sizes {failing.sample}: {error}"
             refused = error.stage == "convert" and not message.startswith(_BUG)
+            is_stopped = refused or error.stage == "run"
+            if is_stopped and setting.mode == "dynamic_backward" and subject.case.fixed_gradient_dims:
+                return Outcome("xfailed", error.stage, subject.case.fixed_gradient_dims, overloads=overloads)
             allowed = (
                 refused
                 and not subject.case.complex

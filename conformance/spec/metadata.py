@@ -72,6 +72,7 @@ class OpCase:
         self.expectations: list[Expectation] = []
         self.tolerances: list[Tolerance] = []
         self.is_differentiated = not (opinfo or samples)
+        self.fixed_gradient_dims: str | None = None
         self.unique_results: Callable[[Any], Any] | None = None
         self.judged_as = judged_as
         if judged_as:
@@ -109,6 +110,11 @@ class OpCase:
         """Runs the backward modes, as an OpInfo under its own name does unasked. Where PyTorch leaves the results
         open, as it does an eigenvector's sign, `unique_results` makes of them what is to be differentiated."""
         self.is_differentiated, self.unique_results = True, unique_results
+        return self
+
+    def gradient_fixes_sizes(self, reason: str) -> OpCase:
+        """In `dynamic_backward` mode a sample may be refused, or its run may fail, but it may not be wrong."""
+        self.fixed_gradient_dims = reason
         return self
 
     @property

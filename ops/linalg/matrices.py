@@ -105,6 +105,8 @@ def take_rows(a: Tensor, order: Tensor) -> Tensor:
 
 def ranked(values: Tensor, *, descending: bool) -> tuple[Tensor, Tensor]:
     """The values in order along the last dim, and where each was."""
+    if values.is_empty:  # ONNX wants at least one value taken.
+        return values, values.g.full(values.shape, 0, torch.int64)
     out = [Like(values.dtype, values.shape), Like(torch.int64, values.shape)]
     values, order = values.g.op.TopK(values, [values.shape[-1]], axis=-1, largest=descending, out=out)
     return values, order

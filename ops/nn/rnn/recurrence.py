@@ -31,7 +31,7 @@ TORCH = Functions(
     torch.tanh,
     torch.relu,
     lambda test, x: torch.where(test <= 0, 0, x),
-    lambda x, count: x.unflatten(-1, (count, x.shape[-1] // count)).unbind(-2),
+    lambda x, count: x.chunk(count, -1),
     lambda parts: torch.cat(list(parts), -1),
 )
 
@@ -106,7 +106,7 @@ _LIBRARY.define(
 )
 
 
-def unrolled(kind: str, from_inputs: Any, weight: Any, bias: Any, hidden: Any, cell: Any) -> tuple[Any, Any]:
+def _unrolled(kind: str, from_inputs: Any, weight: Any, bias: Any, hidden: Any, cell: Any) -> tuple[Any, Any]:
     hiddens, cells = [], []
     for from_input in from_inputs.unbind():
         hidden, cell = step(TORCH, kind, from_input, torch.nn.functional.linear(hidden, weight, bias), hidden, cell)
@@ -124,7 +124,7 @@ def _unrolled_back(kind: str, given: Sequence[Any], weight: Any, d_hiddens: Any,
     return d_hidden, d_cell, *(torch.stack(part[::-1]) for part in zip(*d_gates, strict=True))
 
 
-_LIBRARY.impl("recurrence", unrolled, "CompositeExplicitAutograd")
+_LIBRARY.impl("recurrence", _unrolled, "CompositeExplicitAutograd")
 _LIBRARY.impl("recurrence_backward", _unrolled_back, "CompositeExplicitAutograd")
 
 

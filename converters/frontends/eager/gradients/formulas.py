@@ -91,3 +91,16 @@ def _real(trace: Trace, x: torch.Tensor) -> Any:
 @defines(aten.imag.default)
 def _imag(trace: Trace, x: torch.Tensor) -> Any:
     return aten._neg_view.default(aten.imag.default(x.conj())) if _is_lazily_conjugated(x) else NotImplemented
+
+
+class _PassingChecks(internals.DispatchMode):
+    """For a definition that uses `equal` only to ask whether it must raise. Kernels' checks are not exported."""
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return False if op is aten.equal.default else op(*args, **(kwargs or {}))
+
+
+@defines(aten.istft.default)
+def _istft(trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    with _PassingChecks():
+        return internals.as_torch_defines(aten.istft.default, *args, **kwargs)

@@ -259,8 +259,19 @@ def test_a_gradient_through_what_the_values_decide_is_refused(function):
         atenforge.export(gradient(function), X)
 
 
-@pytest.mark.parametrize("function", [lambda x: sum(row * row for row in x), lambda x: GRU(x[None, :, :2])[0]])
-def test_a_loop_that_a_gradient_passes_through_needs_a_fixed_length(function):
+def test_a_recurrent_layer_has_one_derivative_at_any_length():
+    first = gradient(lambda x: GRU(x[None, :, :2])[0])
+    program = atenforge.export(first, X, dynamic_axes={"x": [0]})
+    for x in (X[:1], X.repeat(3, 1)):
+        torch.testing.assert_close(program(x)[0], first(x))
+    with pytest.raises(atenforge.ExportError, match="second derivative through a recurrent layer needs"):
+        atenforge.export(gradient(lambda x: GRU(x[None, :, :2])[0], order=2), X, dynamic_axes={"x": [0]})
+
+
+def test_a_loop_that_a_gradient_passes_through_needs_a_fixed_length():
+    def function(x):
+        return sum(row * row for row in x)
+
     with pytest.raises(atenforge.ExportError, match="needs a fixed value for dim 0 of x"):
         atenforge.export(gradient(function), X, dynamic_axes={"x": [0]})
     program = atenforge.export(gradient(function), X, dynamic_shapes=({0: torch.export.Dim.AUTO},), verify=True)
