@@ -42,3 +42,10 @@ def saturates_float8(dtype: torch.dtype) -> bool:
 def adds_zero_point_before_rounding() -> bool:
     """In `quantize_per_tensor`, where it decides the level of a value that lies halfway. It differs between builds."""
     return bool(torch.quantize_per_tensor(torch.full([64], 0.5, device="cpu"), 1.0, 1, torch.quint8).int_repr()[0] == 2)
+
+
+@functools.cache
+def solves_by_layout() -> bool:
+    """In 2.9, `linalg.solve` keeps for its gradient the factors of a contiguous matrix's transpose."""
+    matrix = torch.tensor([[2.0, 1.0], [0.0, 2.0]], device="cpu")
+    return not torch.equal(torch.ops.aten._linalg_solve_ex(matrix, matrix)[1], matrix)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from atenforge.converters.frontends.eager.gradients.shapes import shape_of
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.tensors import Traced, actual_of
 from atenforge.ops import aten
+from atenforge.ops.core.torch_behaviour import solves_by_layout
 
 _NONE, _MEAN = 0, 1
 
@@ -104,3 +106,15 @@ class _PassingChecks(internals.DispatchMode):
 def _istft(trace: Trace, *args: Any, **kwargs: Any) -> Any:
     with _PassingChecks():
         return internals.as_torch_defines(aten.istft.default, *args, **kwargs)
+
+
+@defines(aten.linalg_solve_ex.default)
+def _solve(trace: Trace, a: torch.Tensor, b: torch.Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
+    """For a torch whose formula takes the saved factors for those of the transpose, which ours are not."""
+    with trace.paused():
+        if not solves_by_layout():
+            return NotImplemented
+    are_vectors = b.ndim == 1 or (b.ndim == a.ndim - 1 and all(map(operator.eq, shape_of(b), shape_of(a))))
+    factors, pivots, info = torch.linalg.lu_factor_ex(a, check_errors=check_errors)
+    x = torch.linalg.lu_solve(factors, pivots, b.unsqueeze(-1) if are_vectors else b, left=left)
+    return x.squeeze(-1) if are_vectors else x, info
