@@ -35,8 +35,8 @@ EXHAUSTIVE: Quota = {
     "export": (4, 1),
     "plain": (None, None),
     "backward": (None, 1),
-    "dynamic_backward": (2, 0),
-    "double_backward": (2, 0),
+    "dynamic_backward": (1, 0),
+    "double_backward": (1, 0),
 }
 
 

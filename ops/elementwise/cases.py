@@ -69,7 +69,7 @@ CASES = [
     OpCase("gcd", divisors.gcd),
     OpCase("lcm", divisors.lcm),
     OpCase("sign", signs.sign),
-    OpCase("sgn", signs.sign),
+    OpCase("sgn", signs.sign).gradient_fixes_sizes("autograd makes its zeros from plain sizes"),
     OpCase("signbit", signs.signbit),
     OpCase("copysign", signs.copysign),
     OpCase("heaviside", signs.heaviside),

@@ -6,6 +6,8 @@ from atenforge.conformance import OpCase
 from atenforge.ops import FLOATS, INTEGERS, aten
 from atenforge.ops.fft import samples, short_time, transforms, windows
 
+_CUT_OR_PADDED = "PyTorch's definition asks whether the signal is longer or shorter than the transform"
+_FRAMES = "PyTorch's definition lays out the frames by plain sizes"
 _REAL, _COMPLEX = (torch.float32, torch.float64), (torch.complex64,)
 _TRANSFORMS = (transforms.fft, transforms.ifft, transforms.rfft, transforms.irfft, transforms.hfft, transforms.ihfft)
 _SIGNAL_WINDOWS = (
@@ -25,7 +27,11 @@ def _summed(case: OpCase) -> OpCase:
 
 
 CASES = [
-    *(_summed(OpCase(f"fft.{f.__name__}{dims}", f)) for f in _TRANSFORMS for dims in ("", "2", "n")),
+    *(
+        _summed(OpCase(f"fft.{f.__name__}{dims}", f)).gradient_fixes_sizes(_CUT_OR_PADDED)
+        for f in _TRANSFORMS
+        for dims in ("", "2", "n")
+    ),
     OpCase(
         "_fft_c2c", transforms.complex_to_complex, samples=samples.complex_to_complex, op=aten._fft_c2c, dtypes=_COMPLEX
     ),
@@ -33,10 +39,10 @@ CASES = [
     OpCase("_fft_c2r", transforms.complex_to_real, samples=samples.complex_to_real, op=aten._fft_c2r, dtypes=_COMPLEX),
     OpCase("fft.fftfreq", transforms.fftfreq, samples=samples.spacings, op=torch.fft.fftfreq, dtypes=FLOATS),
     OpCase("fft.rfftfreq", transforms.rfftfreq, samples=samples.spacings, op=torch.fft.rfftfreq, dtypes=FLOATS),
-    OpCase("stft", short_time.stft),
+    OpCase("stft", short_time.stft).gradient_fixes_sizes(_FRAMES),
     OpCase("stft.framing", short_time.stft, samples=samples.framings, op=torch.stft, dtypes=_REAL + _COMPLEX),
     OpCase("stft.center", short_time.centered_stft, samples=samples.framings, op=aten.stft.center, dtypes=_REAL),
-    OpCase("istft", short_time.istft),
+    OpCase("istft", short_time.istft).gradient_fixes_sizes(_FRAMES),
     OpCase("istft.framing", short_time.istft, samples=samples.spectrograms, op=torch.istft, dtypes=_COMPLEX),
     *(
         OpCase(op.__name__, lowering, samples=samples.windows(*options), op=op, dtypes=FLOATS).judged_in_float64(

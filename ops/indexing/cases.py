@@ -1,11 +1,19 @@
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 
 from atenforge.conformance import OpCase
 from atenforge.ops import FLOATS, aten
 from atenforge.ops.indexing import advanced, backward, elements, masks, samples, slices
 
+_SECOND_OF_PRODUCTS: dict[str, Any] = {
+    "reason": "for a second derivative, autograd reads from the values whether a product has two zeros",
+    "stage": "convert",
+    "variant": "prod",
+    "mode": "double_backward",
+}
 _ROUNDS_EACH_STEP = "PyTorch rounds to half precision after each update, and we round once"
 
 
@@ -29,7 +37,7 @@ CASES = [
     OpCase("index_copy", slices.index_copy),
     OpCase("index_fill", slices.index_fill),
     _accumulating(OpCase("index_add", slices.index_add)),
-    _accumulating(OpCase("index_reduce", slices.index_reduce)),
+    _accumulating(OpCase("index_reduce", slices.index_reduce).xfail(**_SECOND_OF_PRODUCTS)),
     OpCase("slice_scatter", slices.slice_scatter),
     OpCase("slice_scatter.bounds", slices.slice_scatter, samples=samples.slice_writes, op=aten.slice_scatter.default),
     OpCase("select_scatter", slices.select_scatter),
@@ -38,7 +46,7 @@ CASES = [
     _accumulating(OpCase("scatter", elements.scatter)),
     _accumulating(OpCase("scatter.value_reduce", samples=samples.scalar_scatters, op=aten.scatter.value_reduce)),
     _accumulating(OpCase("scatter_add", elements.scatter_add)),
-    _accumulating(OpCase("scatter_reduce", elements.scatter)),
+    _accumulating(OpCase("scatter_reduce", elements.scatter).xfail(**_SECOND_OF_PRODUCTS)),
     OpCase("scatter_reduce.nan", samples=samples.scatters_of_nan, op=torch.scatter_reduce, dtypes=FLOATS),
     OpCase("take", elements.take),
     _accumulating(OpCase("put", elements.put)),

@@ -24,6 +24,9 @@ from atenforge.ops.linalg import (
 from atenforge.ops.linalg.samples import dominant, redrawn, refactored
 from atenforge.ops.linalg.spectral_cases import DTYPES
 
+_COMPLEX_QR = "autograd writes to the real part of a diagonal, a chain of views that changes the dtype"
+_BY_SHAPE = "autograd has one formula for wide matrices, one for square and one for tall ones"
+_PLAIN_SIZES = "PyTorch's definition, which autograd follows, takes plain sizes"
 _OLD, _NEW = torch_version < "2.14", torch_version >= "2.14"
 _RESIDUALS = "whether the matrices are tall decides the rank of a batch's residuals"
 
@@ -46,11 +49,11 @@ def other(name: str, op: Callable[..., Any], *lowerings: Callable[..., Any], **o
 CASES = [
     exact("linalg.solve_triangular", triangular.solve_triangular, resize=dominant()),
     exact("triangular_solve", triangular.triangular_solve, resize=dominant(1)),
-    exact("linalg.lu_factor", lu.lu_factor, resize=redrawn),
-    exact("linalg.lu_factor_ex", lu.lu_factor_ex, resize=redrawn),
-    exact("linalg.lu", lu.linalg_lu, resize=redrawn),
-    exact("lu", lu.lu_factor_ex, resize=redrawn),
-    OpCase("lu_unpack", lu.lu_unpack, resize=refactored(0, torch.linalg.lu_factor)),
+    exact("linalg.lu_factor", lu.lu_factor, resize=redrawn).gradient_fixes_sizes(_BY_SHAPE),
+    exact("linalg.lu_factor_ex", lu.lu_factor_ex, resize=redrawn).gradient_fixes_sizes(_BY_SHAPE),
+    exact("linalg.lu", lu.linalg_lu, resize=redrawn).gradient_fixes_sizes(_BY_SHAPE),
+    exact("lu", lu.lu_factor_ex, resize=redrawn).gradient_fixes_sizes(_BY_SHAPE),
+    OpCase("lu_unpack", lu.lu_unpack, resize=refactored(0, torch.linalg.lu_factor)).gradient_fixes_sizes(_BY_SHAPE),
     OpCase(
         "lu_unpack.flags",
         samples=samples.unpacking_flags,
@@ -103,14 +106,20 @@ CASES = [
         op=torch.linalg.ldl_solve,
         resize=refactored(0, torch.linalg.ldl_factor),
     ),
-    exact("linalg.qr", qr.linalg_qr, resize=redrawn),
+    exact("linalg.qr", qr.linalg_qr, resize=redrawn)
+    .gradient_fixes_sizes(_BY_SHAPE)
+    .xfail(reason=_COMPLEX_QR, stage="convert", dtypes=[torch.complex64], mode="backward"),
     other("linalg.qr.r", lambda a: torch.linalg.qr(a, "r")),
-    exact("qr", qr.qr, resize=redrawn, enabled_if=_OLD),
+    exact("qr", qr.qr, resize=redrawn, enabled_if=_OLD)
+    .gradient_fixes_sizes(_BY_SHAPE)
+    .xfail(reason=_COMPLEX_QR, stage="convert", dtypes=[torch.complex64], mode="backward"),
     other("qr.complete", lambda a: torch.qr(a[..., 1:], some=False), enabled_if=_OLD),
     exact("geqrf", qr.geqrf, resize=redrawn),
-    exact("linalg.householder_product", qr.householder_product),
+    exact("linalg.householder_product", qr.householder_product).gradient_fixes_sizes(
+        "autograd loops over the reflectors"
+    ),
     other("orgqr", lambda a: torch.orgqr(*torch.geqrf(a))),
-    exact("ormqr", qr.ormqr),
+    exact("ormqr", qr.ormqr).gradient_fixes_sizes("autograd loops over the reflectors"),
     OpCase("linalg.matrix_rank", least_squares.matrix_rank, resize=redrawn),
     OpCase("matrix_rank.hard", samples=samples.clear_rank, op=torch.linalg.matrix_rank, dtypes=DTYPES),
     OpCase("matrix_rank.tol", samples=samples.cutoffs, op=torch.linalg.matrix_rank, dtypes=DTYPES),
@@ -118,16 +127,16 @@ CASES = [
     exact("pinverse", least_squares.pinverse, resize=redrawn),
     exact("pinv.hard", samples=samples.clear_rank, op=torch.linalg.pinv, resize=redrawn),
     exact("pinv.rcond", samples=samples.cutoffs, op=torch.linalg.pinv, resize=redrawn),
-    exact("linalg.lstsq", least_squares.lstsq, resize=redrawn, fixed_dims=_RESIDUALS),
+    exact("linalg.lstsq", least_squares.lstsq, resize=redrawn, fixed_dims=_RESIDUALS).gradient_fixes_sizes(_BY_SHAPE),
     exact(
         "lstsq.hard", samples=samples.deficient_systems, op=torch.linalg.lstsq, resize=redrawn, fixed_dims=_RESIDUALS
     ),
-    exact("linalg.norm", norms.norm),
-    exact("linalg.matrix_norm", norms.matrix_norm),
+    exact("linalg.norm", norms.norm).gradient_fixes_sizes(_PLAIN_SIZES),
+    exact("linalg.matrix_norm", norms.matrix_norm).gradient_fixes_sizes(_PLAIN_SIZES),
     exact("norm.nuc"),
     other("nuclear_norm", lambda a: aten.nuclear_norm(a[0]), norms.nuclear_norm),
     other("nuclear_norm.dim", lambda a: aten.nuclear_norm.dim(a, [-1, 0], True), norms.nuclear_norm_over),
-    exact("linalg.cond", norms.cond, resize=redrawn),
+    exact("linalg.cond", norms.cond, resize=redrawn).gradient_fixes_sizes(_PLAIN_SIZES),
     exact("cond.orders", samples=samples.condition_orders, op=torch.linalg.cond, resize=redrawn),
     exact("linalg.matrix_power", powers.matrix_power, resize=redrawn),
     other("matrix_power", lambda a: torch.matrix_power(a, -5)),

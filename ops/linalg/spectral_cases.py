@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -10,6 +11,14 @@ from atenforge.conformance import OpCase, Results
 from atenforge.ops import aten
 from atenforge.ops.linalg import eigenvalues, lu, qr, samples, spectra
 
+_PHASE_CHECK: dict[str, Any] = {
+    "reason": "autograd reads from the values whether the loss depends on the phases of complex vectors",
+    "stage": "convert",
+    "dtypes": [torch.complex64],
+    "mode": "backward",
+    "matcher": lambda given: given.input.numel() > 0,
+}
+_SKETCH = "it asks whether the matrix is wide, and autograd whether its factors are square"
 DTYPES = (torch.float32, torch.float64, torch.complex64)
 
 
@@ -136,10 +145,10 @@ def _in_order(values: torch.Tensor, vectors: torch.Tensor | None = None) -> list
 
 
 CASES = [
-    OpCase("linalg.svd", spectra.svd, comparison=is_svd).differentiated(_unsigned_svd),
-    OpCase("svd", spectra.legacy_svd, comparison=lambda results: is_svd(results, transposed=False)).differentiated(
-        _unsigned_legacy_svd
-    ),
+    OpCase("linalg.svd", spectra.svd, comparison=is_svd).differentiated(_unsigned_svd).xfail(**_PHASE_CHECK),
+    OpCase("svd", spectra.legacy_svd, comparison=lambda results: is_svd(results, transposed=False))
+    .differentiated(_unsigned_legacy_svd)
+    .xfail(**_PHASE_CHECK),
     OpCase("linalg.svdvals", spectra.svdvals, comparison=has_singular_values),
     OpCase(
         "_linalg_svd",
@@ -184,8 +193,14 @@ CASES = [
         resize=samples.redrawn,
     ),
     OpCase("eig.defective", samples=samples.defective, op=torch.linalg.eig, dtypes=DTYPES, comparison=has_eigenvectors),
-    OpCase("svd_lowrank", spectra.svd, comparison=is_projection).differentiated(_unsigned_legacy_svd),
-    OpCase("pca_lowrank", spectra.svd, comparison=is_projection).differentiated(_unsigned_legacy_svd),
+    OpCase("svd_lowrank", spectra.svd, comparison=is_projection)
+    .differentiated(_unsigned_legacy_svd)
+    .xfail(**_PHASE_CHECK)
+    .gradient_fixes_sizes(_SKETCH),
+    OpCase("pca_lowrank", spectra.svd, comparison=is_projection)
+    .differentiated(_unsigned_legacy_svd)
+    .xfail(**_PHASE_CHECK)
+    .gradient_fixes_sizes(_SKETCH),
     OpCase("svd.hard", samples=samples.any_rank, op=torch.linalg.svd, dtypes=DTYPES, comparison=is_svd),
     OpCase("eigh.hard", samples=samples.hermitian, op=torch.linalg.eigh, dtypes=DTYPES, comparison=is_eigh),
     OpCase("qr.hard", qr.linalg_qr, samples=samples.any_rank, op=torch.linalg.qr, dtypes=DTYPES, comparison=is_qr),

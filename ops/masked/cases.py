@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from atenforge.conformance import OpCase
 
+_BROADCAST_MASK = "a mask of fewer dims is broadcast by Python code that compares the shapes"
 _STEPWISE = "PyTorch rounds each intermediate to half precision"
 
 CASES = [
@@ -9,13 +10,13 @@ CASES = [
     OpCase("masked.prod").judged_in_float64(reason=_STEPWISE),
     OpCase("masked.cumsum"),
     OpCase("masked.cumprod"),
-    OpCase("masked.amax"),
+    OpCase("masked.amax").gradient_fixes_sizes(_BROADCAST_MASK),
     OpCase("masked.amin"),
     OpCase("masked.argmax"),
     OpCase("masked.argmin"),
     OpCase("masked.mean"),
     OpCase("masked.median"),
-    OpCase("masked.norm"),
+    OpCase("masked.norm").gradient_fixes_sizes(_BROADCAST_MASK),
     OpCase("masked.var").judged_in_float64(reason=_STEPWISE),
     OpCase("masked.std"),
     OpCase("masked.softmax"),

@@ -56,7 +56,9 @@ CASES = [
     OpCase("addmm.unread_addend", matrices.addmm, samples=samples.unread_addend, op=torch.addmm, dtypes=FLOATS),
     contraction("addbmm", matrices.addbmm).judged_in_float64(reason=_STEPWISE),
     OpCase("_int_mm", matrices.int_mm, samples=samples.int8_matrices, op=aten._int_mm.default, dtypes=[torch.int8]),
-    contraction("linalg.multi_dot", matrices.multi_dot).judged_in_float64(reason=_STEPWISE),
+    contraction("linalg.multi_dot", matrices.multi_dot)
+    .judged_in_float64(reason=_STEPWISE)
+    .gradient_fixes_sizes("PyTorch's definition picks the order of the products by their sizes"),
     OpCase("dot", vectors.dot),
     OpCase("vdot", vectors.vdot),
     OpCase("linalg.vecdot", vectors.vecdot).judged_in_float64(reason=_STEPWISE),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 
 from atenforge.conformance import OpCase, Sample, onnxruntime_version, sample
+from atenforge.conformance.spec.entries import GRADIENT_ORDERS
 from atenforge.ops import aten
 from atenforge.ops.shape import diagonals, grids, joining, rearranging, samples, splitting
 
@@ -44,7 +45,12 @@ CASES = [
     OpCase("unsafe_chunk", splitting.chunk),
     OpCase("unbind", splitting.unbind, fixed_dims=_COUNT),
     OpCase("unbind_copy", splitting.unbind, fixed_dims=_COUNT),
-    OpCase("tensor_split", splitting.tensor_split, fixed_dims=_COUNT),
+    OpCase("tensor_split", splitting.tensor_split, fixed_dims=_COUNT).xfail(
+        reason="under autograd, PyTorch reads the indices from the tensor's memory",
+        stage="convert",
+        mode=tuple(GRADIENT_ORDERS),
+        matcher=lambda given: isinstance(given.args[0], torch.Tensor),
+    ),
     OpCase(
         "tensor_split.bounds", samples=samples.sections, op=torch.tensor_split, dtypes=_ONE_DTYPE, fixed_dims=_COUNT
     ),

@@ -61,7 +61,11 @@ CASES = [
             dtypes=_DTYPES,
         )
     ),
-    _long_sums(OpCase("conv_tbc", convolution.conv_tbc, samples=samples.time_first, op=torch.conv_tbc, dtypes=FLOATS))
+    _long_sums(
+        OpCase(
+            "conv_tbc", convolution.conv_tbc, samples=samples.time_first, op=torch.conv_tbc, dtypes=FLOATS
+        ).gradient_fixes_sizes("autograd loops over the kernel, at plain sizes")
+    )
     .judged_in_float64(reason=_HALF_SUMS)
     .differentiated(),
     OpCase("nn.functional.unfold", columns.im2col),

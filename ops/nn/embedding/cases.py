@@ -1,18 +1,26 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import torch
 
 from atenforge.conformance import OpCase
 from atenforge.conformance.spec.costs import Cost
+from atenforge.conformance.spec.entries import GRADIENT_ORDERS
 from atenforge.ops import FLOATS, aten
 from atenforge.ops.nn.embedding import bags, lookup, samples
 
+_SPARSE: dict[str, Any] = {
+    "reason": "with sparse=True the gradient is a sparse tensor, which a file can't return",
+    "stage": "convert",
+    "mode": tuple(GRADIENT_ORDERS),
+    "matcher": lambda given: given.kwargs.get("sparse"),
+}
 _ROUNDED = "PyTorch rounds the norms, and some partial sums, to half precision"
 
 CASES = [
-    OpCase("nn.functional.embedding", lookup.embedding, lookup.renorm),
+    OpCase("nn.functional.embedding", lookup.embedding, lookup.renorm).xfail(**_SPARSE),
     OpCase("aten.embedding", lookup.embedding, samples=samples.lookups, op=aten.embedding.default),
     OpCase(
         "embedding_renorm", lookup.renorm, samples=samples.renormed, op=aten.embedding_renorm.default, dtypes=FLOATS
@@ -23,7 +31,8 @@ CASES = [
         {torch.float16: (1e-3, 5e-4)},
         matcher=lambda given: "max_norm" in given.kwargs,
         reason="both round the capped rows to float16, a unit apart at times, before the sum cancels",
-    ),
+    )
+    .xfail(**_SPARSE),
     *(
         OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS, resize=samples.well_formed)
         for op, lowering, drawn in (

@@ -90,3 +90,9 @@ CASES = [
         )
     ),
 ]
+next(case for case in CASES if case.name == "lstm").xfail(
+    reason="under autograd an LSTM with projections is unrolled, so its length must be fixed",
+    stage="convert",
+    mode="dynamic_backward",
+    matcher=lambda given: given.args[0][0].shape != given.args[0][1].shape,
+)

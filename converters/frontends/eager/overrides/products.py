@@ -31,7 +31,7 @@ def _prod(trace: Trace, input: torch.Tensor, dim: Any = None, keepdim: bool = Fa
         has_zero = (x == 0).any()
         divisor = torch.where(has_zero, 1, x)
         product = aten.prod.default(divisor) if dim is None else aten.prod.dim_int(divisor, dim, True)
-        return (torch.where(has_zero, safe[0], gradient * (product / divisor).conj()),)
+        return (torch.where(has_zero, safe[0], gradient * (product / divisor).conj()).reshape(safe[0].shape),)
 
     result = aten.prod.default(x) if dim is None else aten.prod.dim_int(x, dim, keepdim)
     result.grad_fn.register_hook(as_in_eager)
