@@ -78,4 +78,5 @@ def _without_ties(x: torch.Tensor, original: torch.Tensor, generator: torch.Gene
     """A tensor grows by repeating its values. PyTorch leaves open which of two equal ones gets a gradient."""
     if x.numel() <= original.numel() or not x.is_floating_point():
         return x
-    return x * (1 - torch.rand(x.shape, generator=generator) / 64).to(x.dtype)
+    shares = torch.randperm(x.numel(), generator=generator).view(x.shape) / x.numel()
+    return x * (1 - shares / 64).to(x.dtype)

@@ -18,6 +18,7 @@ from atenforge.ops.reduction import (
     sums,
 )
 
+_PLAIN_SIZES = "PyTorch's definition, which autograd follows, takes plain sizes"
 _FULL = (torch.float32, torch.float64)
 _INEXACT = (*FLOATS, torch.complex64)
 
@@ -98,8 +99,8 @@ CASES = [
     ),
     OpCase("trace", sums.trace),
     OpCase("sum_to_size", sums.sum_to_size),
-    OpCase("cov", moments.cov).judged_in_float64(reason=_STEPWISE),
-    OpCase("corrcoef", moments.corrcoef).judged_in_float64(reason=_STEPWISE),
+    OpCase("cov", moments.cov).judged_in_float64(reason=_STEPWISE).gradient_fixes_sizes(_PLAIN_SIZES),
+    OpCase("corrcoef", moments.corrcoef).judged_in_float64(reason=_STEPWISE).gradient_fixes_sizes(_PLAIN_SIZES),
     OpCase("linalg.vector_norm", norms.vector_norm),
     OpCase("norm", norms.vector_norm, variant="", extremes=True),
     OpCase("norm.fro", norms.vector_norm),
@@ -115,7 +116,9 @@ CASES = [
     OpCase(
         "cumulative_trapezoid", calculus.cumulative_trapezoid, calculus.uniform_cumulative_trapezoid
     ).judged_in_float64(reason=_STEPWISE),
-    OpCase("gradient", calculus.gradient, resize=_with_distinct_coordinates).judged_in_float64(reason=_STEPWISE),
+    OpCase("gradient", calculus.gradient, resize=_with_distinct_coordinates)
+    .judged_in_float64(reason=_STEPWISE)
+    .gradient_fixes_sizes(_PLAIN_SIZES),
     OpCase(
         "gradient.spacings",
         samples=samples.spacings,

@@ -9,6 +9,7 @@ from atenforge.conformance.spec.entries import GRADIENT_ORDERS
 from atenforge.ops import aten
 from atenforge.ops.shape import diagonals, grids, joining, rearranging, samples, splitting
 
+_PLAIN_SIZES = "PyTorch's definition, which autograd follows, takes plain sizes"
 _COUNT = "the number of results is the size"
 _ONE_DTYPE = [torch.float32]
 
@@ -42,7 +43,7 @@ CASES = [
     OpCase("unsafe_split_with_sizes", opinfo="split_with_sizes", op=torch.unsafe_split_with_sizes, dtypes=_ONE_DTYPE),
     OpCase("chunk", splitting.chunk),
     OpCase("chunk.uneven", splitting.chunk, samples=samples.uneven_chunks, op=torch.chunk, dtypes=_ONE_DTYPE),
-    OpCase("unsafe_chunk", splitting.chunk),
+    OpCase("unsafe_chunk", splitting.chunk).gradient_fixes_sizes(_PLAIN_SIZES),
     OpCase("unbind", splitting.unbind, fixed_dims=_COUNT),
     OpCase("unbind_copy", splitting.unbind, fixed_dims=_COUNT),
     OpCase("tensor_split", splitting.tensor_split, fixed_dims=_COUNT).xfail(
@@ -61,7 +62,7 @@ CASES = [
     OpCase("meshgrid", grids.meshgrid),
     OpCase("meshgrid.default", opinfo="cartesian_prod", op=lambda *x: aten.meshgrid.default(x), dtypes=_ONE_DTYPE),
     OpCase("cartesian_prod", grids.cartesian_prod),
-    OpCase("combinations", grids.combinations),
+    OpCase("combinations", grids.combinations).gradient_fixes_sizes(_PLAIN_SIZES),
     OpCase("repeat", rearranging.repeat),
     OpCase("tile", rearranging.repeat),
     OpCase("repeat_interleave", rearranging.repeat_interleave, resize=_if_output_size_holds),
@@ -102,5 +103,5 @@ CASES = [
     OpCase("diag_embed", diagonals.diag_embed),
     OpCase("diag", diagonals.diag),
     OpCase("diagflat", diagonals.diagflat),
-    OpCase("block_diag", diagonals.block_diag),
+    OpCase("block_diag", diagonals.block_diag).gradient_fixes_sizes(_PLAIN_SIZES),
 ]

@@ -8,6 +8,7 @@ from atenforge.conformance import OpCase, Results
 from atenforge.ops import aten
 from atenforge.ops.shape import bits, copies, samples, sizes, strides, views
 
+_SUMMED_IF_ONE = "autograd sums over an axis only if that was 1 in the example"
 _CASTS = "bfloat16 bool byte cdouble cfloat char double float half int long short"
 
 
@@ -43,9 +44,9 @@ CASES = [
     OpCase("atleast_3d", views.atleast_3d, views.each_atleast_3d),
     OpCase("squeeze", views.squeeze),
     OpCase("squeeze_copy", views.squeeze),
-    OpCase("expand", views.expand),
-    OpCase("expand_copy", views.expand),
-    OpCase("broadcast_to", views.expand),
+    OpCase("expand", views.expand).gradient_fixes_sizes(_SUMMED_IF_ONE),
+    OpCase("expand_copy", views.expand).gradient_fixes_sizes(_SUMMED_IF_ONE),
+    OpCase("broadcast_to", views.expand).gradient_fixes_sizes(_SUMMED_IF_ONE),
     OpCase("expand_as", views.expand_as),
     OpCase("permute", views.permute),
     OpCase("permute_copy", views.permute),

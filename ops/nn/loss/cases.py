@@ -28,7 +28,9 @@ _WITH_HALVES = [
     OpCase("nn.functional.binary_cross_entropy_with_logits", pointwise.binary_cross_entropy_with_logits),
     OpCase("nn.functional.kl_div", pointwise.kullback_leibler),
     OpCase("nn.functional.poisson_nll_loss", pointwise.poisson),
-    OpCase("nn.functional.gaussian_nll_loss"),
+    OpCase("nn.functional.gaussian_nll_loss").gradient_fixes_sizes(
+        "under autograd, the branch that compares the shapes leaves a size that Python then needs"
+    ),
     OpCase(
         "gaussian_nll_loss.fixed_variance",
         samples=samples.fixed_variance,
@@ -64,7 +66,7 @@ _WITH_HALVES = [
         likelihood.linear_cross_entropy,
         likelihood.linear_cross_entropy_unreduced,
         enabled_if=torch_version >= "2.13",
-    ),
+    ).gradient_fixes_sizes("the chunked backward pass counts its chunks in Python"),
     OpCase(
         "linear_cross_entropy.gradients",
         samples=samples.with_gradients,

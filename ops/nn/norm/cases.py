@@ -79,7 +79,8 @@ CASES = [
         dtypes=FLOATS,
     )
     .judged_in_float64(reason=_ROUNDED_STEPS)
-    .differentiated(),
+    .differentiated()
+    .gradient_fixes_sizes("PyTorch's definition, which autograd follows, takes plain sizes"),
     OpCase(
         "_weight_norm_interface",
         weight.weight_norm_with_lengths,

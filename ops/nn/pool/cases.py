@@ -12,6 +12,7 @@ from atenforge.ops.nn.pool import adaptive, backward, maximum, samples
 
 _RANKS = (1, 2, 3)
 _WIDE = (torch.float32, torch.float64)
+_PLAIN_OUTPUT = "the op takes its output size as plain ints, and None or a ratio makes that follow the input"
 _HALF_SUMS = "PyTorch rounds the partial sums to half precision"
 
 
@@ -47,7 +48,7 @@ CASES = [
             adaptive.fractional_max_pool,
             nondeterministic=True,
             comparison=functools.partial(_picks_from_each_plane, rank=rank),
-        )
+        ).gradient_fixes_sizes(_PLAIN_OUTPUT)
         for rank in (2, 3)
     ),
     *(OpCase(f"nn.functional.max_pool{rank}d") for rank in _RANKS),
@@ -55,7 +56,7 @@ CASES = [
     OpCase("nn.functional.adaptive_avg_pool1d"),
     OpCase("nn.functional.adaptive_avg_pool2d"),
     OpCase("nn.functional.adaptive_avg_pool3d").judged_in_float64(reason=_HALF_SUMS),
-    *(OpCase(f"nn.functional.adaptive_max_pool{rank}d") for rank in _RANKS),
+    *(OpCase(f"nn.functional.adaptive_max_pool{rank}d").gradient_fixes_sizes(_PLAIN_OUTPUT) for rank in _RANKS),
     OpCase("_adaptive_avg_pool2d", opinfo="nn.functional.adaptive_avg_pool2d", op=aten._adaptive_avg_pool2d.default),
     OpCase(
         "_adaptive_avg_pool3d", opinfo="nn.functional.adaptive_avg_pool3d", op=aten._adaptive_avg_pool3d.default
