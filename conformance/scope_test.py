@@ -64,7 +64,7 @@ def test_the_overloads_of_exported_graphs_are_lowered():
 def test_core_aten_is_lowered():
     ops = [find_overload(name) for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::")]
     core = [op for op in ops if op is not None and torch.Tag.core in op.tags]
-    wanted = [op for op in core if "_backward" not in op.name() and op.name() not in ABOUT_STORAGE]
+    wanted = [op for op in core if op.name() not in ABOUT_STORAGE]
     assert len(wanted) > 150
     assert [op.name() for op in wanted if not is_lowered(op)] == []
 

@@ -79,4 +79,7 @@ def _without_ties(x: torch.Tensor, original: torch.Tensor, generator: torch.Gene
     if x.numel() <= original.numel() or not x.is_floating_point():
         return x
     shares = torch.randperm(x.numel(), generator=generator).view(x.shape) / x.numel()
-    return x * (1 - shares / 64).to(x.dtype)
+    values, order = (x * (1 - shares / 64).to(x.dtype)).flatten().sort()
+    # Among thousands of floats, two are still equal by chance.
+    values[1:] = torch.where(values[1:] == values[:-1], values[1:].nextafter(values[1:] * 0), values[1:])
+    return values.scatter(0, order, values).view(x.shape)
