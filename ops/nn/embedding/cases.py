@@ -32,7 +32,13 @@ CASES = [
         matcher=lambda given: "max_norm" in given.kwargs,
         reason="both round the capped rows to float16, a unit apart at times, before the sum cancels",
     )
-    .xfail(**_SPARSE),
+    .xfail(**_SPARSE)
+    .xfail(
+        reason="with scale_grad_by_freq=True, PyTorch's CPU kernel divides a row's gradient by another row's count",
+        stage="convert",
+        mode=tuple(GRADIENT_ORDERS),
+        matcher=lambda given: given.kwargs.get("scale_grad_by_freq"),
+    ),
     *(
         OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS, resize=samples.well_formed)
         for op, lowering, drawn in (
