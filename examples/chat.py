@@ -72,11 +72,16 @@ def quantize(source: Path, path: Path, *, symmetric: bool = False) -> None:
     quantizer.model.save_model_to_file(str(path), use_external_data_format=True)
 
 
-def generate(session: Any, prompt: Sequence[int], count: int, *, in_place: bool = True) -> Iterator[int]:
-    """The likeliest next token, `count` times. In place, each past and its present are one roomy buffer."""
+def generate(
+    session: Any, prompt: Sequence[int], count: int, *, in_place: bool = True, width: int = 0
+) -> Iterator[int]:
+    """The likeliest next token, `count` times. In place, each past and its present are one roomy buffer.
+
+    `width` is that of a head, for a file that does not declare it.
+    """
     pasts = [declared for declared in session.get_inputs() if declared.name.startswith("past_key_values")]
     room = len(prompt) + count if in_place else 0
-    arrays = (np.zeros((1, declared.shape[1], room, declared.shape[3]), np.float32) for declared in pasts)
+    arrays = (np.zeros((1, declared.shape[1], room, width or declared.shape[3]), np.float32) for declared in pasts)
     buffers = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in arrays]
     new, total = list(prompt), 0
     for _ in range(count):
@@ -116,7 +121,7 @@ def main() -> None:
         source, path = path, options.folder / "int4.onnx"
         quantize(source, path)
 
-    tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(options.model)
     messages = [{"role": "user", "content": options.question}]
     prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)["input_ids"]
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])

@@ -16,9 +16,10 @@ import onnxruntime
 import torch
 import transformers
 
-from atenforge.examples import chat
+from atenforge.examples import chat  # type: ignore[import-not-found]  # Only Bazel has it in the package.
 
 _TEXT = "A barge left the quay at dawn with timber for the mills upriver, and came back at dusk with flour and salt. "
+_CUE = "\n\nNobody knew why, until"  # Without it, any file would just go on repeating the text.
 _NEW_TOKENS = 32
 
 
@@ -65,10 +66,12 @@ def _compare(files: list[_File], prompt: list[int], expected: list[int], rounds:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     sessions = [onnxruntime.InferenceSession(file.path, options) for file in files]
+    width = sessions[-1].get_inputs()[-1].shape[3]  # The builder's files leave it open.
     runs = []
     for _ in range(rounds):
         loops = [
-            chat.generate(s, prompt, _NEW_TOKENS, in_place=f.in_place) for s, f in zip(sessions, files, strict=True)
+            chat.generate(s, prompt, _NEW_TOKENS, in_place=f.in_place, width=width)
+            for s, f in zip(sessions, files, strict=True)
         ]
         runs.append(list(zip(*map(_timed, loops), strict=True)))
     prompts = [min(run[0][i][1] for run in runs) for i in range(len(files))]
@@ -93,7 +96,7 @@ def main() -> None:
 
     model = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32).eval()
     tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)
-    prompt = tokenizer(_TEXT * (options.prompt // 10 + 1)).input_ids[: options.prompt]
+    prompt = tokenizer(_TEXT * (options.prompt // 10 + 1) + _CUE).input_ids[-options.prompt :]
     greedy = {"do_sample": False, "max_new_tokens": _NEW_TOKENS, "eos_token_id": None, "repetition_penalty": 1.0}
     expected = model.generate(torch.tensor([prompt]), **greedy)[0, len(prompt) :].tolist()
     with tempfile.TemporaryDirectory() as folder:
