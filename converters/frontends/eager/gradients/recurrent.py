@@ -73,7 +73,7 @@ def _one_direction(
     if type(steps) is not int and not (projection or internals.is_in_forward_mode() or internals.is_in_transform()):
         hiddens, cells = _Recurrence.apply(kind, from_inputs, w_hh, b_hh, hidden, cell)
         return hiddens, hiddens.select(0, -1), cells.select(0, -1)
-    outputs = []
+    outputs: list[torch.Tensor] = []
     for t in range(forced(steps)):
         hidden, cell = step(TORCH, kind, from_inputs.select(0, t), functional.linear(hidden, w_hh, b_hh), hidden, cell)
         hidden = functional.linear(hidden, *projection) if projection else hidden
@@ -88,7 +88,7 @@ def _layers(kind: str, trace: Trace, x: torch.Tensor, state: Any, parameters: Se
     hidden, cell = state if kind == "lstm" else (state, torch.zeros_like(state))
     x, finals = x.transpose(0, 1) if is_batch_first else x, []
     for layer in range(layers):
-        x, outputs = functional.dropout(x, dropout, is_training) if layer else x, []
+        x, outputs = functional.dropout(x, dropout, is_training) if layer else x, list[torch.Tensor]()
         for i in range(layer * directions, (layer + 1) * directions):
             is_reversed, first = i % directions == 1, (hidden.select(0, i), cell.select(0, i))
             own = parameters[i * each : (i + 1) * each]
