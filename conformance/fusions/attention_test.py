@@ -148,3 +148,18 @@ def test_the_kernel_rotates_only_where_query_and_key_turn_alike(of_query, of_key
     assert (settings(node).get("do_rotary", 0), len(nodes(program, "RotaryEmbedding"))) == (
         (1, 0) if inside else (0, 2)
     )
+
+
+@pytest.mark.parametrize("turn", [0, 16, 32])
+@pytest.mark.parametrize(("values_from", "products"), [(lambda x: x, 1), (torch.sin, 3)])
+def test_projections_of_the_same_rows_are_one_product(turn, values_from, products):
+    torch.manual_seed(0)
+    weights = [torch.randn(32 * heads, 24) / 5 for heads in (4, 2, 2)]
+
+    def function(x):
+        parts = map(functional.linear, (x, x, values_from(x)), weights)
+        q, k, v = (part.unflatten(-1, (-1, 32)).transpose(1, 2) for part in parts)
+        return lowered(turned(q, turn), turned(k, turn), v) if turn else lowered(q, k, v)
+
+    program = matching(function, [(torch.randn(*size, 24),) for size in ((2, 5), (1, 1))], ({0: "batch", 1: "n"},))
+    assert len(nodes(program, "MatMul")) == products

@@ -21,6 +21,7 @@ from atenforge.ops.core.sizes import Dim, Sym, bounds, same, same_shape
 from atenforge.ops.core.tensor import Like, Node, Tensor
 from atenforge.ops.runtimes.onnxruntime.contrib.caches import Cache, cache_of
 from atenforge.ops.runtimes.onnxruntime.contrib.plain_attention import attend_plainly
+from atenforge.ops.runtimes.onnxruntime.contrib.projections import one_projection
 from atenforge.ops.runtimes.onnxruntime.contrib.rotary import unturned
 from atenforge.ops.runtimes.onnxruntime.contrib.shared_buffers import Step, allow_shared_buffers
 from atenforge.ops.runtimes.recognition.attention import Attention, attentions
@@ -118,7 +119,9 @@ def _fuse(edits: Edits, attention: Attention, operands: _Operands, band: Band) -
     if takes_every_run and (rotation := unturned(g, packed[0], packed[1], int(width), operands.total)):
         packed[0], packed[1], tables = rotation
         attributes["do_rotary"] = 1
-    inputs = [*packed, *_further_inputs(g, attention, operands, band, tables)]
+    inputs: list[Tensor | None] = [*packed, *_further_inputs(g, attention, operands, band, tables)]
+    if takes_every_run and (joined := one_projection(edits, packed)) is not None:
+        inputs[:3] = joined, None, None
 
     def kernel() -> Sequence[Tensor]:
         presents = [cache.present for cache in operands.caches] or [operands.key, operands.value]
@@ -174,7 +177,8 @@ def _further_inputs(
     if operands.is_batch_of_chunks and _takes_every_run(g, operands, band):
         counts = g.full([batch], tokens, torch.int32)
     # Left out: five inputs for sinks, quantization and norms.
-    inputs += [*(rotary_tables or [None] * 3), bias, *[None] * 5, counts]
+    inputs += [None] * 3 if rotary_tables is None else rotary_tables
+    inputs += [bias, *[None] * 5, counts]
     while inputs[-1] is None:  # An older schema has fewer.
         inputs.pop()
     return inputs
