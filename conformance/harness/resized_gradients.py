@@ -81,5 +81,6 @@ def _without_ties(x: torch.Tensor, original: torch.Tensor, generator: torch.Gene
     shares = torch.randperm(x.numel(), generator=generator).view(x.shape) / x.numel()
     values, order = (x * (1 - shares / 64).to(x.dtype)).flatten().sort()
     # Among thousands of floats, two are still equal by chance.
-    values[1:] = torch.where(values[1:] == values[:-1], values[1:].nextafter(values[1:] * 0), values[1:])
+    is_tied = (values[1:] == values[:-1]) & values[1:].isfinite()
+    values[1:] = torch.where(is_tied, values[1:].nextafter(torch.zeros_like(values[1:])), values[1:])
     return values.scatter(0, order, values).view(x.shape)
