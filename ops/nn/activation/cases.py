@@ -68,7 +68,14 @@ CASES = [
     ),
     OpCase("nn.functional.softsign"),
     OpCase("activations.kinks", samples=samples.kinks, op=samples.applied, dtypes=FLOATS).differentiated(),
-    OpCase("glu_jvp", backward.glu_tangent, samples=samples.glu_tangents, op=aten.glu_jvp.default, dtypes=_WIDE),
+    OpCase(
+        "glu_jvp",
+        backward.glu_tangent,
+        samples=samples.glu_tangents,
+        op=aten.glu_jvp.default,
+        dtypes=_WIDE,
+        resize=samples.with_its_result,
+    ),
     OpCase("nn.functional.tanhshrink").judged_in_float64(
         reason="PyTorch rounds the tanh to half precision before it subtracts"
     ),

@@ -83,3 +83,9 @@ def glu_tangents(make: Make) -> Iterator[Sample]:
     for dim in (0, -1):
         x = make(4, 3, 6)
         yield sample(torch.nn.functional.glu(x, dim), x, make(4, 3, 6), dim)
+
+
+def with_its_result(resized: Sample) -> Sample | None:
+    """The op's first argument is the gated unit's own result, which the kernel does not check."""
+    x, _, dim = resized.args
+    return resized if resized.input.shape[dim] * 2 == x.shape[dim] else None
