@@ -33,6 +33,7 @@ from atenforge.conformance.spec.samples import Sample
 from atenforge.conformance.spec.subjects import Subject
 from atenforge.converters.errors import ExportError, UnsupportedModelError
 from atenforge.ops import UnsupportedError
+from atenforge.ops.core.errors import DtypeTooNewError
 from atenforge.ops.core.targets import DEFAULT_OPSET
 from atenforge.ops.runtimes.choice import parse_target
 
@@ -99,7 +100,7 @@ class SampleJudge:
             is_stopped = refused or error.stage == "run"
             if is_stopped and setting.mode == "dynamic_backward" and subject.case.fixed_gradient_dims:
                 return Outcome("xfailed", error.stage, subject.case.fixed_gradient_dims, overloads=overloads)
-            allowed = (
+            allowed = isinstance(_first_cause(error.__cause__), DtypeTooNewError) or (
                 refused
                 and not subject.case.complex
                 and any(x.is_complex() for x in (*sample.tensors, *recording.expected))
@@ -126,7 +127,7 @@ class SampleJudge:
         except (NotApplicableError, StageError):
             raise
         except Exception as error:
-            cause = error.problems[0].cause or error if isinstance(error, UnsupportedModelError) else error
+            cause = _first_cause(error) or error
             if isinstance(cause, UnsupportedError | ExportError):
                 raise StageError("convert", str(error)) from error
             raise StageError("convert", _BUG + "".join(traceback.format_exception(cause, limit=-5))) from error
@@ -170,6 +171,10 @@ class SampleJudge:
 
 # A lowering that crashes has not refused, so no xfail excuses it.
 _BUG = "a bug in the converter:\n"
+
+
+def _first_cause(error: BaseException | None) -> BaseException | None:
+    return error.problems[0].cause if isinstance(error, UnsupportedModelError) else error
 
 
 def _compare_types(results: Results) -> None:

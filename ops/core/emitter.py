@@ -13,7 +13,7 @@ import torch
 from atenforge.ops.core.backports import backport
 from atenforge.ops.core.complex_values import emit_complex
 from atenforge.ops.core.dtypes import ONNX_TYPES, complex_of, dtype_name
-from atenforge.ops.core.errors import UnsupportedError
+from atenforge.ops.core.errors import DtypeTooNewError, UnsupportedError
 from atenforge.ops.core.folding import FOLD_LIMIT, fold
 from atenforge.ops.core.inference import infer, op_set
 from atenforge.ops.core.legalizer import legalize
@@ -136,7 +136,7 @@ class Emitter:
         if "::" not in op and (backported := backport(self._g, op, inputs, attributes, outs)):
             return backported
         if self.opset < _BFLOAT16_SINCE.get(op, 13) and any(out.dtype == torch.bfloat16 for out in outs):
-            raise UnsupportedError(f"ONNX's {op} gives no bfloat16 at opset {self.opset}")
+            raise DtypeTooNewError(f"ONNX's {op} gives no bfloat16 at opset {self.opset}")
         node = Node(op, inputs, attributes, self._origin, label=label)
         node.outputs = [self.value(out, node) for out in outs]
         self.graph.nodes.append(node)

@@ -9,6 +9,10 @@ class UnsupportedError(Exception):
     """This call can't be made to match PyTorch. The message is the reason that the user reads."""
 
 
+class DtypeTooNewError(UnsupportedError):
+    """The target's opset is from before ONNX had this dtype."""
+
+
 class NeedsFixedSizeError(UnsupportedError):
     """A value that is known only at run time was needed while building the graph."""
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from atenforge.ops.core.dtypes import dtype_name
-from atenforge.ops.core.errors import UnsupportedError
+from atenforge.ops.core.errors import DtypeTooNewError
 from atenforge.ops.core.tensor import Tensor
 from atenforge.ops.core.torch_behaviour import saturates_float8
 
@@ -23,7 +23,7 @@ _HALFWAY_TO_NAN = 464.0
 
 def require_float8(g: Builder, dtype: torch.dtype) -> None:
     if g.opset < 19:
-        raise UnsupportedError(f"tensors of {dtype_name(dtype)} need opset 19 or later")
+        raise DtypeTooNewError(f"tensors of {dtype_name(dtype)} need opset 19 or later")
 
 
 def to_float8(g: Builder, x: Tensor, dtype: torch.dtype) -> Tensor:
