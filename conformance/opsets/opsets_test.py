@@ -92,8 +92,14 @@ def test_a_backported_scatter_fails_on_an_index_out_of_bounds():
 
 @pytest.mark.parametrize(
     ("function", "words"),
-    [(lambda x: x.bfloat16(), "no bfloat16 at opset 11"), (torch.fft.rfft, "needs opset 17")],
+    [(lambda x: x.bfloat16(), "bfloat16 need opset 13"), (torch.fft.rfft, "needs opset 17")],
 )
 def test_what_an_old_opset_cannot_say_is_refused(function, words):
     with pytest.raises(ExportError, match=words):
         export(function, (torch.ones(8192),), opset_version=11)
+
+
+@pytest.mark.parametrize("model", [nn.Identity(), nn.Linear(64, 64).bfloat16()])
+def test_so_is_an_input_or_a_weight_of_a_newer_dtype(model):
+    with pytest.raises(ExportError, match="bfloat16 need opset 13"):
+        export(model, (torch.ones(64, dtype=torch.bfloat16),), opset_version=12)

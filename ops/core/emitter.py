@@ -12,7 +12,7 @@ import torch
 
 from atenforge.ops.core.backports import backport
 from atenforge.ops.core.complex_values import emit_complex
-from atenforge.ops.core.dtypes import ONNX_TYPES, complex_of, dtype_name
+from atenforge.ops.core.dtypes import FLOAT8S, ONNX_TYPES, complex_of, dtype_name
 from atenforge.ops.core.errors import DtypeTooNewError, UnsupportedError
 from atenforge.ops.core.folding import FOLD_LIMIT, fold
 from atenforge.ops.core.inference import infer, op_set
@@ -26,8 +26,7 @@ if TYPE_CHECKING:
     from atenforge.ops.core.builder import Builder
 
 RANDOM_OPS = op_set("Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
-# Other ops have it from opset 13, or their signatures say.
-_BFLOAT16_SINCE = {"If": 16, "Loop": 16}
+_FIRST_OPSETS = {torch.bfloat16: 13, **dict.fromkeys(FLOAT8S, 19)}
 
 
 class Ops:
@@ -135,15 +134,20 @@ class Emitter:
         """Adds a node exactly as given, unless the opset is too old for it."""
         if "::" not in op and (backported := backport(self._g, op, inputs, attributes, outs)):
             return backported
-        if self.opset < _BFLOAT16_SINCE.get(op, 13) and any(out.dtype == torch.bfloat16 for out in outs):
+        if self.opset < 16 and op in ("If", "Loop") and any(out.dtype == torch.bfloat16 for out in outs):
             raise DtypeTooNewError(f"ONNX's {op} gives no bfloat16 at opset {self.opset}")
         node = Node(op, inputs, attributes, self._origin, label=label)
         node.outputs = [self.value(out, node) for out in outs]
         self.graph.nodes.append(node)
         return node.outputs
 
+    def require_dtype(self, dtype: torch.dtype) -> None:
+        _check_dtype(dtype)
+        if self.opset < _FIRST_OPSETS.get(dtype, 0):
+            raise DtypeTooNewError(f"tensors of {dtype_name(dtype)} need opset {_FIRST_OPSETS[dtype]} or later")
+
     def value(self, like: Like, node: Node | None = None) -> Tensor:
-        _check_dtype(like.dtype)
+        self.require_dtype(like.dtype)
         tensor = Tensor(self._g, like.dtype, (), node)
         tensor.shape = tuple(
             self.sizes.read(tensor, i, f"dim {i} of a result of {self._origin.op}") if size is None else size
@@ -159,7 +163,7 @@ class Emitter:
             if value.numel() > FOLD_LIMIT or is_replaceable:
                 return self._g.unpack(self.constant(torch.view_as_real(value), name))
             return self.complex(self.constant(value.real), self.constant(value.imag))
-        _check_dtype(value.dtype)
+        self.require_dtype(value.dtype)
         content: object = (value.data_ptr(), value.stride())
         if name is None and value.numel() <= FOLD_LIMIT:
             value = value.clone(memory_format=torch.contiguous_format)

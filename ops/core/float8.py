@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from atenforge.ops.core.dtypes import dtype_name
-from atenforge.ops.core.errors import DtypeTooNewError
 from atenforge.ops.core.tensor import Tensor
 from atenforge.ops.core.torch_behaviour import saturates_float8
 
@@ -21,13 +19,8 @@ _HALFWAY_TO_INF = 61440.0
 _HALFWAY_TO_NAN = 464.0
 
 
-def require_float8(g: Builder, dtype: torch.dtype) -> None:
-    if g.opset < 19:
-        raise DtypeTooNewError(f"tensors of {dtype_name(dtype)} need opset 19 or later")
-
-
 def to_float8(g: Builder, x: Tensor, dtype: torch.dtype) -> Tensor:
-    require_float8(g, dtype)
+    g.require_dtype(dtype)
     x = x.to(torch.float32)  # As PyTorch does, which rounds a float64 twice.
     if x.constant is not None:
         return g.constant(x.constant.to(dtype), x.name)

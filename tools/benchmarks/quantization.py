@@ -101,9 +101,7 @@ _FOR_MATRICES = _STATIC | {
     "pt2e dynamic": Method(_pt2e(is_dynamic=True), _peer_dynamic),
     "torchao dynamic": Method(_by_config(ao.Int8DynamicActivationInt8WeightConfig()), _peer_dynamic),
     "torchao int8 weights": Method(_by_config(ao.Int8WeightOnlyConfig()), _peer_weights(8, 128)),
-    "torchao int4 weights": Method(
-        _by_config(ao.IntxWeightOnlyConfig(torch.int4, ao.PerGroup(32))), _peer_weights(4, 32)
-    ),
+    "torchao int4 weights": Method(_by_config(ao.IntxWeightOnlyConfig(INT4, ao.PerGroup(32))), _peer_weights(4, 32)),
 }
 
 

@@ -26,7 +26,7 @@ def registered_symbolics() -> dict[str, dict[int, Callable[..., Any]]]:
 def onnxscript_recorder(opset: int) -> Iterator[Any]:
     """Inside, onnxscript's ops add to the recorder's `nodes`, and its functions to `functions`."""
     try:
-        import onnxscript
+        import onnxscript.evaluator
     except ModuleNotFoundError:
         raise ExportError("custom_translation_table needs onnxscript: install atenforge[onnxscript]") from None
     building = importlib.import_module("torch.onnx._internal.exporter._building")
