@@ -9,14 +9,13 @@ import torch
 
 from atenforge.ops import Builder, Like, Tensor, UnsupportedError, aten, expands, lowers
 from atenforge.ops.core.dtypes import FLOAT8S, TORCH_TYPES
-from atenforge.ops.core.float8 import require_float8
 from atenforge.ops.quantization.levels import Grid, centred, dequantize
 
 
 @expands("Cast", FLOAT8S)
 def _from_float8(g: Builder, x: Tensor, *, to: int, **_: Any) -> Tensor:
     """No table of kernels lists these dtypes. Every runtime that has them casts them to float32, which holds them."""
-    require_float8(g, x.dtype)
+    g.require_dtype(x.dtype)
     widened: Sequence[Tensor] = g.append("Cast", [x], {"to": 1}, [Like(torch.float32, x.shape)])
     return widened[0].to(TORCH_TYPES[to])
 

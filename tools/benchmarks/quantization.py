@@ -33,6 +33,7 @@ from torchao.quantization.pt2e.quantizer import x86_inductor_quantizer as x86
 from torchvision import models
 
 from atenforge.converters.api import export
+from atenforge.ops.core.dtypes import INT4
 
 Quantizer = Callable[[nn.Module, torch.Tensor], nn.Module]
 PeerQuantizer = Callable[[Path, Path, torch.Tensor], None]
