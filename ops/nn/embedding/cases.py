@@ -15,7 +15,8 @@ _SPARSE: dict[str, Any] = {
     "reason": "with sparse=True the gradient is a sparse tensor, which a file can't return",
     "stage": "convert",
     "mode": tuple(GRADIENT_ORDERS),
-    "matcher": lambda given: given.kwargs.get("sparse"),
+    # PyTorch has no sparse gradient that is scaled by frequency, so the table of such a sample gets none.
+    "matcher": lambda given: given.kwargs.get("sparse") and not given.kwargs.get("scale_grad_by_freq"),
 }
 _ROUNDED = "PyTorch rounds the norms, and some partial sums, to half precision"
 
@@ -37,8 +38,9 @@ CASES = [
         reason="with scale_grad_by_freq=True, PyTorch's CPU kernel divides a row's gradient by another row's count",
         stage="convert",
         mode=tuple(GRADIENT_ORDERS),
-        matcher=lambda given: given.kwargs.get("scale_grad_by_freq"),
-    ),
+        matcher=lambda given: given.kwargs.get("scale_grad_by_freq") and not given.kwargs.get("sparse"),
+    )
+    .gradient_fixes_sizes("with some options, PyTorch's definition or its formula takes plain sizes"),
     *(
         OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS, resize=samples.well_formed)
         for op, lowering, drawn in (
