@@ -54,6 +54,8 @@ class Catalogue:
         for plain in filter(None, map(twin, known)):
             if _short(plain.name()) in self._tested and _short(plain.name()).partition(".")[0] != name:
                 return self.answer(plain.name())[0], f"{query} is converted as {self.answer(plain.name())[1]}"
+        if any(lowering and lowering.function for lowering in (lowerings().get(op.name()) for op in known)):
+            return True, f"{query}: supported, and tested through the ops or gradients that call it"
         if name in self._tested or any(map(composite, known)):
             return True, f"{query}: converted through PyTorch's definition of it; `atenforge check` tries a given call"
         near = difflib.get_close_matches(name, self._tested, 4, 0.7)

@@ -99,8 +99,11 @@ def test_a_bad_file_is_named_and_nothing_is_lost(capsys, content, words):
 
 
 def test_conform_writes_results_that_report_reads(capsys):
-    assert main(["conform", "--family", "shape", "--only", "^t-(bool|float32)$"]) == 0
+    assert (
+        main(["conform", "--family", "shape", "--only", "^t-(bool|float32)$", "--mode=static", "--mode=backward"]) == 0
+    )
     rows = read_results([Path("results.jsonl")])
+    assert {row.mode for row in rows} == {"static", "backward"}
     assert {(row.op, row.dtype, row.outcome) for row in rows} == {("t", "bool", "passed"), ("t", "float32", "passed")}
     assert main(["conform", "--only", "no such op"]) == 1
 
@@ -139,7 +142,8 @@ def test_nodes_handed_back_to_the_cpu_are_reported(capsys):
         ("aten::add.Tensor", 0, "int64, complex64"),
         ("relu_", 0, "converted as aten::relu: supported in"),
         ("softpuls", 1, "no such op. Did you mean softplus"),
-        ("aten.convolution_backward", 1, "not supported"),
+        ("aten.convolution_backward", 0, "tested through the ops or gradients"),
+        ("aten._fused_adam_", 1, "not supported"),
     ],
 )
 def test_ops_answers(capsys, name, status, words):
