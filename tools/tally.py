@@ -30,12 +30,21 @@ def _outcome(case: ElementTree.Element) -> str:
     return "failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"
 
 
+def add_to_total(path: Path, tally: collections.Counter[str]) -> collections.Counter[str]:
+    total = tally + collections.Counter(json.loads(path.read_text()) if path.exists() else {})
+    path.write_text(json.dumps(total))
+    return total
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("logs", nargs="+", type=Path)
+    parser.add_argument("logs", nargs="*", type=Path)
+    parser.add_argument("--running-total", type=Path, help="a file of earlier counts, which these are added to")
     parser.add_argument("--failed-steps", type=int, default=0, help="failures outside the tests, such as lint's")
     options = parser.parse_args()
     tally = count(line for log in options.logs for line in log.read_text().splitlines())
+    if options.running_total:
+        tally = add_to_total(options.running_total, tally)
     skipped = f", {tally['skipped']} skipped" if tally["skipped"] else ""
     print(f"{tally['passed']} passed, {tally['failed'] + options.failed_steps} failed{skipped}")
 
