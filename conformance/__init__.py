@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from atenforge.conformance.spec.gates import torch_version as torch_version
     from atenforge.conformance.spec.metadata import ALL_DTYPES as ALL_DTYPES
     from atenforge.conformance.spec.metadata import OpCase as OpCase
+    from atenforge.conformance.spec.reach import no_lowering as no_lowering
     from atenforge.conformance.spec.samples import Make as Make
     from atenforge.conformance.spec.samples import Sample as Sample
     from atenforge.conformance.spec.samples import sample as sample
@@ -25,6 +26,7 @@ __all__, __getattr__ = lazy_names(
         "spec.comparison": ["Results"],
         "spec.gates": ["onnxruntime_version", "platform", "reference_device", "torch_version"],
         "spec.metadata": ["ALL_DTYPES", "OpCase"],
+        "spec.reach": ["no_lowering"],
         "spec.samples": ["Make", "Sample", "sample"],
         "harness.driver": ["assert_conforms"],
     },
