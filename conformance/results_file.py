@@ -13,8 +13,13 @@ OUTCOMES = ("passed", "failed", "xfailed", "skipped", "inapplicable")
 GRADIENT_MODES = ("backward", "dynamic_backward", "double_backward")
 # How the message of a sample begins that passed, but not wholly on the device.
 HANDED_BACK = "on the CPU: "
-# The messages of gradients that passed, but not by the op's tolerance against PyTorch's result.
-BY_FLOAT64, BY_TYPES = "judged by the float64 gradient", "judged by a random gradient's shape and dtype"
+# The messages of samples that passed in a weaker way than by the op's tolerance against PyTorch's result.
+BY_FLOAT64 = "judged by the float64 result"
+BY_FLOAT64_GRADIENT = "judged by the float64 gradient"
+BY_TYPES = "judged by a random gradient's shape and dtype"
+FIXED_DIMS = "with a dim fixed"
+NARROWED = "stopped by a check at sizes that the export warned of"
+WEAKER_PASSES = (BY_FLOAT64, BY_FLOAT64_GRADIENT, BY_TYPES, FIXED_DIMS, NARROWED)
 _HEADER = {"format": "atenforge.results", "version": 1}
 
 

@@ -14,6 +14,7 @@ from atenforge.converters.engine.checks import failed_check
 from atenforge.converters.errors import CheckFailedError, ExportError
 from atenforge.converters.frontends import structures
 from atenforge.converters.output import saving, stored_state
+from atenforge.converters.output.assembly import Assembled
 from atenforge.converters.output.loaded_model import LoadedModel
 
 
@@ -21,13 +22,27 @@ class Program:
     """An exported model. `model` is its `onnx_ir.Model`, which shares the PyTorch model's weights."""
 
     def __init__(
-        self, model: ir.Model, complex_outputs: Sequence[bool], keywords: Sequence[str] = (), fed: Sequence[bool] = ()
+        self,
+        model: ir.Model | Assembled,
+        complex_outputs: Sequence[bool],
+        keywords: Sequence[str] = (),
+        fed: Sequence[bool] = (),
     ) -> None:
-        self.model = model
+        self._model = model
         self._complex_outputs, self._keywords = complex_outputs, keywords
         self._fed = fed  # Which of the flattened arguments are graph inputs.
         self._session: LoadedModel | None = None
         self._state: list[torch.Tensor] | None = None  # What the last call has left.
+
+    @property
+    def model(self) -> ir.Model:
+        if isinstance(self._model, Assembled):
+            self._model = self._model.to_ir()
+        return self._model
+
+    @model.setter
+    def model(self, model: ir.Model) -> None:
+        self._model = model
 
     @functools.cached_property
     def initial_state(self) -> dict[str, torch.Tensor]:
@@ -40,7 +55,7 @@ class Program:
 
     @property
     def model_proto(self) -> onnx.ModelProto:
-        return ir.to_proto(self.model)
+        return self._model.to_proto() if isinstance(self._model, Assembled) else ir.to_proto(self._model)
 
     def optimize(self) -> None:
         """Does nothing: the graph is simplified as it is built."""

@@ -16,7 +16,7 @@ from atenforge.converters.errors import ExportError
 from atenforge.converters.frontends import shape_requests, structures
 from atenforge.converters.frontends.source import Source, resized, tensor_inputs, with_tensors
 from atenforge.converters.output import stored_state
-from atenforge.converters.output.assembly import assemble
+from atenforge.converters.output.assembly import Assembled
 from atenforge.converters.profiles import Profile
 from atenforge.converters.program import Program
 from atenforge.ops.core.targets import Target
@@ -93,19 +93,17 @@ class Request:
         if state:
             _require_room_for(state, naming, len(outputs) - len(state))
         shape_requests.require_dynamic(g, naming)
-        model = assemble(g, outputs, naming.outputs, converted.output_names)
-        shape_requests.name_output_axes(model, self.output_axes)
+        fed = converted.fed or _fed_leaves(source, input_count)
+        model = Assembled(g, outputs, naming.outputs, converted.output_names)
+        program = Program(model, [x.is_complex for x in outputs], list(source.kwargs), fed)
+        if self.output_axes:
+            shape_requests.name_output_axes(program.model, self.output_axes)
         if state:
-            stored_state.store(model, state)
+            stored_state.store(program.model, state)
         if self.ranges:
             if len(self.ranges) == input_count:
                 probe.require_range(*map(self._profile_shapes, profiles.POINTS))
-            model.metadata_props[profiles.METADATA_KEY] = profiles.metadata(self.ranges)
-        leaves = structures.leaves((source.args, source.kwargs))
-        fed = [isinstance(leaf, torch.Tensor) for leaf in leaves]
-        if sum(fed) < input_count:
-            fed = [isinstance(leaf, torch.Tensor) or type(leaf) is int for leaf in leaves]
-        program = Program(model, [x.is_complex for x in outputs], list(source.kwargs), converted.fed or fed)
+            program.model.metadata_props[profiles.METADATA_KEY] = profiles.metadata(self.ranges)
         return Conversion(program, probe, converted.branches, converted.weight_inputs > 0, converted.state.phases)
 
     def examples(self, conversion: Conversion) -> Iterator[Example]:
@@ -125,6 +123,13 @@ class Request:
     def at(self, label: str, shapes: Sequence[Sequence[int]]) -> Example:
         tensors = [resized(x, shape) for x, shape in zip(tensor_inputs(self.source), shapes, strict=True)]
         return Example(label, *with_tensors(self.source, tensors))
+
+
+def _fed_leaves(source: Source, input_count: int) -> list[bool]:
+    """Which of the flattened arguments are the graph's inputs: the tensors, and the ints if those are too few."""
+    leaves = structures.leaves((source.args, source.kwargs))
+    takes_ints = sum(isinstance(leaf, torch.Tensor) for leaf in leaves) < input_count
+    return [isinstance(leaf, torch.Tensor) or (takes_ints and type(leaf) is int) for leaf in leaves]
 
 
 def _require_room_for(state: Mapping[str, Any], naming: Naming, results: int) -> None:

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Collection, Iterable, Iterator
 
 import torch
 
-from atenforge.conformance.harness.trials import NotApplicableError, convert, differentiated, record
+from atenforge.conformance.harness.judge import calls_of
 from atenforge.conformance.spec.entries import MODES, Mode, Scope, Setting
 from atenforge.conformance.spec.gates import Environment
 from atenforge.conformance.spec.metadata import OpCase
 from atenforge.conformance.spec.subjects import subjects
-from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.engine.torch_internals import find_overload
-from atenforge.ops import Builder, UnsupportedError
 from atenforge.ops.core.registry import lowerings
-from atenforge.ops.runtimes.choice import parse_target
 
 _RECORDED_MODES: tuple[Mode, ...] = ("static", "inplace", "backward")
 
@@ -46,21 +42,12 @@ def _matches(case: OpCase, scope: Scope, device: str, environment: Environment) 
 
 
 def _reaching(case: OpCase) -> Iterator[set[str]]:
-    """For each new sequence of calls among the case's samples, the overloads whose lowerings it runs."""
-    seen: set[tuple[object, ...]] = set()
+    """For each of the case's samples, the overloads whose lowerings it runs."""
     for subject in subjects(case):
         by_category = {(d.is_floating_point, d.is_complex, d == torch.bool): d for d in subject.dtypes}
         for mode, dtype in itertools.product(_RECORDED_MODES, by_category.values()):
             for sample in subject.samples(dtype, mode):
-                with contextlib.suppress(NotApplicableError, UnsupportedError):
-                    call = subject.function(mode), sample
-                    recording = record(*(differentiated(*call, 1) if mode == "backward" else call))
-                    calls = (dtype, *(node.target for node in recording.graph.nodes))
-                    if calls not in seen:
-                        interpreter = Interpreter(Builder(parse_target()))
-                        convert(interpreter, recording)
-                        seen.add(calls)
-                        yield interpreter.reached
+                yield calls_of(subject, mode, sample).reached
 
 
 def coverage_gaps(package: str, cases: Iterable[OpCase]) -> list[str]:

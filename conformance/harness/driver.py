@@ -81,11 +81,11 @@ class Harness:
             selection = select(subject, setting, quota, seed=self.seed, only=self.only_sample)
             run = functools.partial(self._run_sample, family, subject, setting, selection.samples)
             yield from map(run, selection.required)
-            applicable = 0
+            telling = 0
             for result in map(run, selection.candidates):
                 yield result
-                applicable += result.row.outcome != "inapplicable"
-                if applicable == selection.wanted:
+                telling += result.row.outcome != "inapplicable" and not result.outcome.is_empty
+                if telling == selection.wanted:
                     break
 
     def applies(self, file: ExpectationsFile) -> bool:

@@ -100,7 +100,7 @@ def test_a_tensor_without_a_derivative_is_still_an_input(run):
 
     (right,), (wrong,) = (run(case(op, torch.ones(2)).differentiated(), "backward") for op in (loss, planted))
     assert (right.row.outcome, wrong.row.outcome) == ("passed", "failed")
-    assert [list(x.shape) for x in wrong.outcome.recording.sample.tensors] == [[3, 2], [2], []]
+    assert [list(x.shape) for x in wrong.outcome.failing.sample.tensors] == [[3, 2], [2], []]
 
 
 def test_samples_of_our_own_must_ask_for_gradients_and_then_have_them(run):

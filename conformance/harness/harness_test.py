@@ -47,7 +47,7 @@ LOWERINGS = {
     "wrong_shape": lambda g, x: g.unsqueeze(x + x, 0),
     "ignores_input": lambda g, x: g.full(x.shape, 0, x.dtype),
     "bakes_size": lambda g, x: g.slice(x + x, 0, 0, 3),
-    "misdeclares": lambda g, x: g.op.Identity(x + x, out=Like(x.dtype, [x.shape[0] + 1, 2])),
+    "misdeclares": lambda g, x: g.op.Identity(x + x, out=Like(x.dtype, [x.shape[0] * 2 - 3, 2])),
     "wants_fixed": lambda g, x: x + x if x.shape[0] > 2 else x,
     "refuses": refuse,
     "buggy": lambda g, x: x + undefined,  # noqa: F821
@@ -98,11 +98,11 @@ def test_a_right_lowering_passes(run, mode):
     [
         ("wrong_value", "static", "mismatch", "largest error is 0.001"),
         ("wrong_value", "export", "mismatch", "6 of 6 elements"),
-        ("wrong_dtype", "static", "mismatch", "float64[3, 2] instead of float32[3, 2]"),
-        ("wrong_shape", "static", "mismatch", "float32[1, 3, 2] instead of float32[3, 2]"),
+        ("wrong_dtype", "static", "convert", "float64[3, 2], but PyTorch float32[3, 2]"),
+        ("wrong_shape", "static", "convert", "float32[1, 3, 2], but PyTorch float32[3, 2]"),
         ("ignores_input", "static", "mismatch", "elements differ"),
         ("bakes_size", "dynamic", "mismatch", "at the sizes"),
-        ("misdeclares", "dynamic", "mismatch", "declares the shape [4, 2]"),
+        ("misdeclares", "dynamic", "mismatch", "declares the shape [9, 2]"),
         ("wants_fixed", "dynamic", "convert", "dim 0 of input_0"),
         ("refuses", "static", "convert", "on purpose"),
         ("unloadable", "static", "load", "no_such_attribute"),
@@ -248,7 +248,7 @@ def test_a_lowering_that_no_sample_reaches_is_reported():
 @pytest.mark.parametrize(("shift", "status"), [(0, 1), (1e-3, 0)])
 def test_the_reproduction_stands_alone(run, tmp_path, shift, status):
     outcome = run(case("wrong_value"))
-    expected = [outcome.recording.expected[0] + shift]
-    write_reproduction(tmp_path, outcome.trial.model, outcome.recording.sample.tensors, expected)
+    expected = [outcome.failing.expected[0] + shift]
+    write_reproduction(tmp_path, outcome.trial.model, outcome.failing.sample.tensors, expected)
     result = subprocess.run([sys.executable, tmp_path / "reproduce.py"], capture_output=True, text=True)
     assert (result.returncode, "DIFFERS" in result.stdout) == (status, bool(status)), result.stderr

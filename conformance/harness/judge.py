@@ -11,31 +11,26 @@ import torch
 
 from atenforge.conformance.harness.device_process import DeviceProcess
 from atenforge.conformance.harness.dynamic import dynamic_trial
+from atenforge.conformance.harness.eager import Answered, NotApplicableError, answer, differentiated
 from atenforge.conformance.harness.errors import StageError
+from atenforge.conformance.harness.out_variants import with_out
+from atenforge.conformance.harness.rejections import require_rejection
 from atenforge.conformance.harness.resized_gradients import resized_gradients_trial
 from atenforge.conformance.harness.rounding import answer_in_float64, compare_gradients
-from atenforge.conformance.harness.trials import (
-    NotApplicableError,
-    Recording,
-    Trial,
-    answer,
-    differentiated,
-    export_trial,
-    record,
-    static_trial,
-)
-from atenforge.conformance.results_file import BY_FLOAT64, BY_TYPES
+from atenforge.conformance.harness.trials import Exporter, Trial
+from atenforge.conformance.harness.watching import Calls
+from atenforge.conformance.results_file import BY_FLOAT64, BY_FLOAT64_GRADIENT, BY_TYPES, FIXED_DIMS, NARROWED
 from atenforge.conformance.spec.comparison import MismatchError, Results, compare_types
 from atenforge.conformance.spec.entries import GRADIENT_ORDERS, Expectation, Mode, Setting, Stage
 from atenforge.conformance.spec.gradients import Gradients
 from atenforge.conformance.spec.metadata import OpCase
 from atenforge.conformance.spec.samples import Sample
 from atenforge.conformance.spec.subjects import Subject
-from atenforge.converters.errors import ExportError, UnsupportedModelError
+from atenforge.converters.engine.checks import failed_check
+from atenforge.converters.errors import CaptureError, ExportError, UnsupportedModelError
 from atenforge.ops import UnsupportedError
 from atenforge.ops.core.errors import DtypeTooNewError
 from atenforge.ops.core.targets import DEFAULT_OPSET
-from atenforge.ops.runtimes.choice import parse_target
 
 Status = Literal["passed", "failed", "xfailed", "skipped", "inapplicable"]
 
@@ -49,7 +44,9 @@ class Outcome:
     overloads: Sequence[str] = ()
     # For reproducing a failure.
     trial: Trial | None = None
-    recording: Recording | None = None
+    failing: Answered | None = None
+    # Whether its results have no elements, so that it shows little.
+    is_empty: bool = False
 
     def held_to(self, xfail: Expectation | None) -> Outcome:
         if xfail is None or self.status in ("inapplicable", "xfailed"):
@@ -75,100 +72,146 @@ class SampleJudge:
             expectation = listed
         if expectation and expectation.stage is None:
             return Outcome("skipped", message=expectation.scope.reason)
-        return self._attempt(subject, setting, sample).held_to(expectation)
-
-    def _attempt(self, subject: Subject, setting: Setting, sample: Sample) -> Outcome:
-        function, order = subject.function(setting.mode), GRADIENT_ORDERS.get(setting.mode)
+        exporter = self.exporter(setting.mode)
         try:
-            function, call = differentiated(function, sample, order) if order else (function, sample)
-            recording = record(function, call)
+            outcome = self._attempt(exporter, subject, setting, sample)
         except NotApplicableError as error:
             # A sample of our own is a valid call, and has a first derivative if its case says so.
-            return Outcome("failed" if subject.case.samples and order != 2 else "inapplicable", message=str(error))
-        overloads = sorted({str(node.target) for node in recording.graph.nodes if hasattr(node.target, "namespace")})
-        trial, failing, note = None, recording, ""
+            is_promised = subject.case.samples and setting.mode in _MODES_OF_EVERY_VALID_CALL
+            return Outcome("failed" if is_promised else "inapplicable", message=str(error))
+        overloads = sorted(map(str, exporter.calls.ops))
+        return dataclasses.replace(outcome, overloads=overloads).held_to(expectation)
+
+    def exporter(self, mode: Mode) -> Exporter:
+        runtime = "onnx" if mode == "plain" else self.target
+        return Exporter(
+            {"runtime": runtime, "opset_version": self.opset, "contrib_ops": self.contrib_ops},
+            keeps_seeding=mode == "export" or mode in GRADIENT_ORDERS,
+            checks_file=mode == "export" or mode in GRADIENT_ORDERS,
+        )
+
+    def _attempt(self, exporter: Exporter, subject: Subject, setting: Setting, sample: Sample) -> Outcome:
+        case, mode = subject.case, setting.mode
+        function, call = called_as(subject, mode, sample)
+        if mode == "errors":
+            try:
+                require_rejection(exporter, self.process, function, call)
+            except StageError as error:
+                return Outcome("failed", error.stage, str(error))
+            return Outcome("passed")
+        trial, notes = None, []
+        example = failing = Answered.of(function, call)
         try:
-            trial = self._trial(subject.case, setting.mode, function, recording)
+            trial = _trial(exporter, function, example, case, mode)
             self.process.load(trial.model)
-            for failing in trial.recordings:
-                note = self._check(subject.case, setting, function, trial, failing, sample) or note
-        except NotApplicableError as error:
-            return Outcome("inapplicable", message=str(error))
+            for failing in trial.runs:
+                if (outputs := self._outputs(trial, failing)) is None:
+                    notes.append(NARROWED)
+                else:
+                    notes.append(_check(case, setting, function, trial, failing, sample, outputs, exporter.calls.draws))
         except StageError as error:
-            message = str(error) if failing is recording else f"at the sizes {failing.sample}: {error}"
-            refused = error.stage == "convert" and not message.startswith(_BUG)
-            is_stopped = refused or error.stage == "run"
-            if is_stopped and setting.mode == "dynamic_backward" and subject.case.fixed_gradient_dims:
-                return Outcome("xfailed", error.stage, subject.case.fixed_gradient_dims, overloads=overloads)
-            allowed = isinstance(_first_cause(error.__cause__), DtypeTooNewError) or (
-                refused
-                and not subject.case.complex
-                and any(x.is_complex() for x in (*sample.tensors, *recording.expected))
-            )
-            return Outcome(
-                "xfailed" if allowed else "failed", error.stage, message, error.largest_error, overloads, trial, failing
-            )
-        return Outcome("passed", message=self.process.note or note, overloads=overloads)
+            return _failure(error, case, mode, trial, example, failing)
+        note = next(filter(None, [self.process.note, *notes, FIXED_DIMS * trial.has_fixed_dims]), "")
+        return Outcome("passed", message=note, is_empty=not any(x.numel() for x in example.expected))
 
-    def _trial(self, case: OpCase, mode: Mode, function: Callable[..., Any], recording: Recording) -> Trial:
-        target = parse_target(self.target, self.opset, contrib_ops=self.contrib_ops)
-        options: dict[str, Any] = {"runtime": self.target, "opset_version": self.opset, "contrib_ops": self.contrib_ops}
+    def _outputs(self, trial: Trial, run: Answered) -> list[torch.Tensor] | None:
+        """None if a check has stopped the run at sizes which the export warned of."""
         try:
-            if recording.reads_values and mode in ("dynamic", "plain"):
-                raise NotApplicableError("its Python code reads a tensor's values, so only `export` can capture it")
-            if mode == "dynamic_backward":
-                assert isinstance(function, Gradients)
-                return resized_gradients_trial(recording, function, case, **options)
-            if mode == "export" or mode in GRADIENT_ORDERS or recording.reads_values:
-                return export_trial(recording, function, **options)
-            if mode == "dynamic":
-                return dynamic_trial(recording, function, case, target)
-            return static_trial(recording, target, legalized=mode != "plain")
-        except (NotApplicableError, StageError):
+            return self.process.run([*run.sample.tensors, *trial.scalars])
+        except StageError as error:
+            if trial.is_narrowed and run is not trial.runs[0] and failed_check(error):
+                return None
             raise
-        except Exception as error:
-            cause = _first_cause(error) or error
-            if isinstance(cause, UnsupportedError | ExportError):
-                raise StageError("convert", str(error)) from error
-            raise StageError("convert", _BUG + "".join(traceback.format_exception(cause, limit=-5))) from error
-
-    def _check(
-        self,
-        case: OpCase,
-        setting: Setting,
-        function: Callable[..., Any],
-        trial: Trial,
-        recording: Recording,
-        original: Sample,
-    ) -> str:
-        """Returns a note if the results passed in a weaker way than usual."""
-        expected, note = recording.expected, ""
-        # Only after the CPU has taken the sample, since an index out of bounds would ruin the GPU's context.
-        if setting.environment.reference != "cpu":
-            expected = answer(function, recording.sample, setting.environment.reference)
-        outputs = self.process.run([*recording.sample.tensors, *trial.scalars])
-        runtime_sizes = outputs.pop().tolist() if any(None in shape for shape in trial.declared) else []
-        actual = [_restored(x, expected[i : i + 1]) for i, x in enumerate(outputs)]
-        tolerances = [entry for entry in case.tolerances if entry.scope.matches(setting, original)]
-        results = Results(recording.sample, actual, expected, tolerances)
-        try:
-            _compare_types(results)
-            if setting.mode not in GRADIENT_ORDERS:
-                _compare(case, results, lambda: answer_in_float64(function, recording.sample))
-            elif recording.draws and (case.nondeterministic or setting.mode == "dynamic_backward"):
-                # Otherwise what is drawn after seeding the generator, as OpInfos do, is a constant of the file.
-                note = BY_TYPES
-            elif compare_gradients(results, function):
-                note = BY_FLOAT64
-            for output, shape in zip(actual, trial.declared, strict=False):
-                declared = [runtime_sizes.pop(0) if size is None else size for size in shape]
-                if declared != list(output.shape):
-                    raise MismatchError(f"the lowering declares the shape {declared} for a {list(output.shape)} result")
-        except AssertionError as error:
-            raise StageError("mismatch", str(error), getattr(error, "largest_error", None)) from error
-        return note
 
 
+def called_as(subject: Subject, mode: Mode, sample: Sample) -> tuple[Callable[..., Any], Sample]:
+    """The function that the mode exports, and its arguments."""
+    function = subject.function(mode)
+    if mode in GRADIENT_ORDERS:
+        return differentiated(function, sample, GRADIENT_ORDERS[mode])
+    return with_out(function, sample) if mode == "out" else (function, sample)
+
+
+def calls_of(subject: Subject, mode: Mode, sample: Sample) -> Calls:
+    """What an export of the sample asks of the engine. Nothing, if PyTorch rejects it or the export is refused."""
+    exporter = Exporter()
+    try:
+        exporter.export(*called_as(subject, mode, sample))
+    except (NotApplicableError, ExportError, UnsupportedError):
+        return Calls()
+    return exporter.calls
+
+
+def _trial(exporter: Exporter, function: Callable[..., Any], example: Answered, case: OpCase, mode: Mode) -> Trial:
+    try:
+        if mode == "dynamic_backward":
+            assert isinstance(function, Gradients)
+            return resized_gradients_trial(exporter, function, example, case)
+        if mode == "dynamic":
+            return dynamic_trial(exporter, function, example, case)
+        return dataclasses.replace(exporter.export(function, example.sample), runs=[example])
+    except (NotApplicableError, StageError):
+        raise
+    except Exception as error:
+        cause = _first_cause(error) or error
+        # PyTorch has taken the call, so an error in the model's run is the capture's fault.
+        if isinstance(cause, UnsupportedError | ExportError) and not isinstance(cause, CaptureError):
+            raise StageError("convert", str(error)) from error
+        raise StageError("convert", _BUG + "".join(traceback.format_exception(cause, limit=-5))) from error
+
+
+def _failure(
+    error: StageError, case: OpCase, mode: Mode, trial: Trial | None, example: Answered, failing: Answered
+) -> Outcome:
+    message = str(error) if failing is example else f"at the sizes {failing.sample}: {error}"
+    is_refused = error.stage == "convert" and not message.startswith(_BUG)
+    if mode == "dynamic_backward" and case.fixed_gradient_dims and (is_refused or error.stage == "run"):
+        return Outcome("xfailed", error.stage, case.fixed_gradient_dims)
+    is_complex = any(x.is_complex() for x in (*example.sample.tensors, *example.expected))
+    is_allowed = isinstance(_first_cause(error.__cause__), DtypeTooNewError) or (
+        is_refused and is_complex and not case.complex
+    )
+    return Outcome("xfailed" if is_allowed else "failed", error.stage, message, error.largest_error, (), trial, failing)
+
+
+def _check(
+    case: OpCase,
+    setting: Setting,
+    function: Callable[..., Any],
+    trial: Trial,
+    run: Answered,
+    original: Sample,
+    outputs: list[torch.Tensor],
+    draws: bool,
+) -> str:
+    """Returns a note if the results passed in a weaker way than usual."""
+    expected, note = run.expected, ""
+    # Only after the CPU has taken the sample, since an index out of bounds would ruin the GPU's context.
+    if setting.environment.reference != "cpu":
+        expected = answer(function, run.sample, setting.environment.reference)
+    runtime_sizes = outputs.pop().tolist() if any(None in shape for shape in trial.declared) else []
+    actual = [_restored(x, expected[i : i + 1]) for i, x in enumerate(outputs)]
+    tolerances = [entry for entry in case.tolerances if entry.scope.matches(setting, original)]
+    results = Results(run.sample, actual, expected, tolerances)
+    try:
+        _compare_types(results)
+        if setting.mode not in GRADIENT_ORDERS:
+            note = BY_FLOAT64 * _compare(case, results, lambda: answer_in_float64(function, run.sample))
+        elif draws and (case.nondeterministic or setting.mode == "dynamic_backward"):
+            # Otherwise what is drawn after seeding the generator, as OpInfos do, is a constant of the file.
+            note = BY_TYPES
+        elif compare_gradients(results, function):
+            note = BY_FLOAT64_GRADIENT
+        for output, shape in zip(actual, trial.declared, strict=False):
+            declared = [runtime_sizes.pop(0) if size is None else size for size in shape]
+            if declared != list(output.shape):
+                raise MismatchError(f"the lowering declares the shape {declared} for a {list(output.shape)} result")
+    except AssertionError as error:
+        raise StageError("mismatch", str(error), getattr(error, "largest_error", None)) from error
+    return note
+
+
+_MODES_OF_EVERY_VALID_CALL = ("static", "numerics", "dynamic", "export", "plain", "backward")
 # A lowering that crashes has not refused, so no xfail excuses it.
 _BUG = "a bug in the converter:\n"
 
@@ -184,7 +227,9 @@ def _compare_types(results: Results) -> None:
         compare_types(actual, expected, f"output {position}")
 
 
-def _compare(case: OpCase, results: Results, in_float64: Callable[[], Sequence[torch.Tensor]]) -> None:
+def _compare(case: OpCase, results: Results, in_float64: Callable[[], Sequence[torch.Tensor]]) -> bool:
+    """Whether any result needed the float64 one in order to pass."""
+    exact: Sequence[torch.Tensor] = ()
     if case.comparison:
         case.comparison(results)
     elif not case.nondeterministic:
@@ -196,7 +241,9 @@ def _compare(case: OpCase, results: Results, in_float64: Callable[[], Sequence[t
             except MismatchError:
                 if not any(entry.in_float64 for entry in results.tolerances):
                     raise
-                results.assert_close(actual, expected, f"output {position}", in_float64()[position])
+                exact = exact or in_float64()
+                results.assert_close(actual, expected, f"output {position}", exact[position])
+    return bool(exact)
 
 
 def _restored(output: torch.Tensor, expected: Sequence[torch.Tensor]) -> torch.Tensor:

@@ -9,55 +9,41 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import torch
 
 from atenforge.conformance.harness.dynamic import refilled
-from atenforge.conformance.harness.trials import (
-    NotApplicableError,
-    Recording,
-    Trial,
-    answer,
-    differentiated,
-    export_trial,
-)
+from atenforge.conformance.harness.eager import Answered, NotApplicableError, differentiated
+from atenforge.conformance.harness.trials import Exporter, Trial
 from atenforge.conformance.spec.gradients import Gradients, without_seeds
 from atenforge.conformance.spec.metadata import OpCase
 from atenforge.conformance.spec.samples import Sample
 
 
-def resized_gradients_trial(recording: Recording, function: Gradients, case: OpCase, **options: Any) -> Trial:
-    recordings = [recording, *_at_other_sizes(recording, function, case)]
-    if len(recordings) == 1:
+def resized_gradients_trial(exporter: Exporter, function: Gradients, example: Answered, case: OpCase) -> Trial:
+    runs = [example, *_at_other_sizes(function, example, case)]
+    if len(runs) == 1:
         raise NotApplicableError("PyTorch takes it at no other size")
-    axes = _dynamic_axes([each.sample for each in recordings])
-    trial = export_trial(recording, function, input_names=list(axes), dynamic_axes=axes, **options)
-    return dataclasses.replace(trial, recordings=recordings)
+    trial = exporter.export(function, example.sample, _dynamic_axes([run.sample for run in runs]))
+    return dataclasses.replace(trial, runs=runs)
 
 
-def _dynamic_axes(samples: Sequence[Sample]) -> dict[str, dict[int, str]]:
-    axes = {}
-    for position, tensors in enumerate(zip(*(sample.tensors for sample in samples), strict=True)):
+def _dynamic_axes(samples: Sequence[Sample]) -> list[dict[int, str]]:
+    axes = []
+    for tensors in zip(*(sample.tensors for sample in samples), strict=True):
         sizes = zip(*(x.shape for x in tensors), strict=True)
-        axes[f"input_{position}"] = {i: "_".join(map(str, ["n", *n])) for i, n in enumerate(sizes) if len(set(n)) > 1}
+        axes.append({i: "_".join(map(str, ["n", *n])) for i, n in enumerate(sizes) if len(set(n)) > 1})
     return axes
 
 
-def _at_other_sizes(recording: Recording, function: Gradients, case: OpCase) -> Iterator[Recording]:
-    types = _types(recording)
-    for sample in _resized(without_seeds(recording.sample)):
+def _at_other_sizes(function: Gradients, example: Answered, case: OpCase) -> Iterator[Answered]:
+    for sample in _resized(without_seeds(example.sample)):
         with contextlib.suppress(NotApplicableError):
             if mended := case.resize(sample) if case.resize else sample:
                 gradients, seeded = differentiated(function.function, mended, 1)
-                other = dataclasses.replace(recording, sample=seeded, expected=answer(gradients, seeded))
-                if gradients.by == function.by and _types(other) == types:
+                other = Answered.of(gradients, seeded)
+                if gradients.by == function.by and other.types == example.types:
                     yield other
-
-
-def _types(recording: Recording) -> list[tuple[int, torch.dtype]]:
-    """A graph can't change these with its sizes."""
-    return [(x.ndim, x.dtype) for x in (*recording.sample.tensors, *recording.expected)]
 
 
 def _resized(sample: Sample) -> Iterator[Sample]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from atenforge.conformance.harness.trials import answer
+from atenforge.conformance.harness.eager import answer
 from atenforge.conformance.spec.comparison import MismatchError, Results
 from atenforge.conformance.spec.samples import Sample
 from atenforge.converters.engine.torch_internals import pytree

@@ -22,6 +22,9 @@ QUICK: Quota = {
     "dynamic": (6, 1),
     "export": (1, 0),
     "plain": (2, 2),
+    "strided": (2, 0),
+    "out": (1, 0),
+    "errors": (None, 0),
     "backward": (2, 0),
     "dynamic_backward": (1, 0),
     "double_backward": (1, 0),
@@ -34,6 +37,9 @@ EXHAUSTIVE: Quota = {
     "dynamic": (None, 4),
     "export": (4, 1),
     "plain": (None, None),
+    "strided": (16, 1),
+    "out": (8, 1),
+    "errors": (None, 0),
     "backward": (None, 1),
     "dynamic_backward": (1, 0),
     "double_backward": (1, 0),
@@ -42,7 +48,8 @@ EXHAUSTIVE: Quota = {
 
 @dataclasses.dataclass(frozen=True)
 class Selection:
-    """Samples by their numbers: all of `required`, then `candidates` until `wanted` of those were applicable."""
+    """Samples by their numbers: all of `required`, then `candidates` until `wanted` of those were telling: PyTorch
+    took them, and their results have elements."""
 
     samples: Sequence[Sample] = ()
     required: Sequence[int] = ()

@@ -84,10 +84,10 @@ def _outputs() -> Path | None:
 def _report(test: str, failure: Result, narrowing: Narrowing) -> str:
     row, outcome = failure.row, failure.outcome
     lines = [str(failure), f"  rerun: {shlex.join(_rerun_command(test, row, narrowing(row)))}"]
-    if (outputs := _outputs()) and outcome.trial and outcome.recording:
+    if (outputs := _outputs()) and outcome.trial and outcome.failing:
         name = re.sub(r"[^\w.-]", "_", f"{test}-{row.mode}-{row.sample}")
-        inputs = [*outcome.recording.sample.tensors, *outcome.trial.scalars]
-        write_reproduction(outputs / name, outcome.trial.model, inputs, outcome.recording.expected)
+        inputs = [*outcome.failing.sample.tensors, *outcome.trial.scalars]
+        write_reproduction(outputs / name, outcome.trial.model, inputs, outcome.failing.expected)
         lines.append(f"  or run {name}/reproduce.py, in the test's undeclared outputs")
     return "\n".join(lines)
 

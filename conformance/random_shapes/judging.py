@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from atenforge.conformance.harness.trials import answer
+from atenforge.conformance.harness.eager import answer
 from atenforge.conformance.random_shapes.layers import Call
 from atenforge.conformance.spec.comparison import DEFAULT_TOLERANCES, Results
 from atenforge.conformance.spec.entries import Scope, Tolerance

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 from collections.abc import Iterator
 
@@ -11,9 +10,10 @@ import torch
 from hypothesis import strategies as st
 
 from atenforge.conformance.harness.driver import Harness, Result
+from atenforge.conformance.harness.eager import Answered, answer
 from atenforge.conformance.harness.errors import StageError
 from atenforge.conformance.harness.judge import Outcome
-from atenforge.conformance.harness.trials import Trial, on_tensors, record
+from atenforge.conformance.harness.trials import Trial, on_tensors
 from atenforge.conformance.random_shapes.judging import judge
 from atenforge.conformance.random_shapes.layers import LAYERS, Call, Layer
 from atenforge.conformance.spec.samples import Sample, sample
@@ -92,14 +92,13 @@ def _attempt(harness: Harness, call: Call, given: Sample, dtype: torch.dtype) ->
         inputs = tuple(x.clone() for x in rounded.tensors)
         function = on_tensors(call.function, rounded)
         program = export(function, inputs, runtime=harness.judge.target, opset_version=harness.opset)
-        trial = Trial(program.model_proto.SerializeToString(), [])
+        trial = Trial(program.model_proto.SerializeToString())
         process.load(trial.model)
         judge(call, given, process.run(rounded.tensors), dtype)
     except ExportError as error:
         return Outcome("failed", "convert", str(error))
     except (StageError, AssertionError) as error:
-        exact = record(call.function, given)
-        recording = dataclasses.replace(exact, sample=rounded, expected=[x.to(dtype) for x in exact.expected])
+        failing = Answered(rounded, [x.to(dtype) for x in answer(call.function, given)])
         stage = error.stage if isinstance(error, StageError) else "mismatch"
-        return Outcome("failed", stage, str(error), getattr(error, "largest_error", None), (), trial, recording)
+        return Outcome("failed", stage, str(error), getattr(error, "largest_error", None), (), trial, failing)
     return Outcome("passed", message=process.note)

@@ -6,7 +6,7 @@ import collections
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from atenforge.conformance.results_file import BY_FLOAT64, BY_TYPES, HANDED_BACK, Row
+from atenforge.conformance.results_file import HANDED_BACK, WEAKER_PASSES, Row
 
 Key = TypeVar("Key", bound=Hashable)
 _DTYPE_ORDER = "float32 float64 float16 bfloat16 int64 int32 int16 int8 uint8 bool complex64".split()
@@ -44,4 +44,4 @@ def headline(rows: list[Row]) -> str:
         ops = sorted({op for note in notes for op in note.split(", ")})
         text += f"; in {len(notes):,} the device handed nodes back to the CPU ({', '.join(ops)})"
     messages = collections.Counter(row.message for row in rows)
-    return text + "".join(f"; {messages[note]:,} {note}" for note in (BY_FLOAT64, BY_TYPES) if messages[note])
+    return text + "".join(f"; {messages[note]:,} {note}" for note in WEAKER_PASSES if messages[note])

@@ -35,7 +35,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def usual_samples(case: OpCase, info: Any, dtype: torch.dtype, seed: int) -> list[Sample]:
-    """The samples of every mode but `numerics`."""
+    """The samples of `static` mode, which most others share."""
     with seeded(seed):
         drawn = case.samples(Make(dtype)) if case.samples else info.sample_inputs_func(info, "cpu", dtype, False)
         return _prepared(case, drawn)
@@ -53,6 +53,31 @@ def numerics_samples(case: OpCase, info: Any, dtype: torch.dtype, seed: int, usu
         generator = torch.Generator().manual_seed(seed)
         return [extreme for sample in usual for extreme in _with_extremes(sample, generator)]
     return []
+
+
+def rejected_samples(info: Any, seed: int) -> list[Sample]:
+    """The OpInfo's calls that PyTorch raises for. They have dtypes of their own."""
+    with seeded(seed):
+        drawn = [error.sample_input for error in info.error_inputs_func(info, "cpu")] if info.error_inputs_func else []
+    return [Sample(s.input, tuple(s.args), dict(s.kwargs)).map_tensors(_standalone) for s in drawn]
+
+
+def strided_samples(usual: list[Sample]) -> list[Sample]:
+    """Those that can be, with their tensors not contiguous: by turns with the axes reversed, and with gaps."""
+    layouts = itertools.cycle([_with_axes_reversed, _with_gaps])
+    moved = (sample.map_tensors(layout) for sample, layout in zip(usual, layouts, strict=False))
+    return [
+        sample for sample in moved if any(x.layout == torch.strided and not x.is_contiguous() for x in sample.tensors)
+    ]
+
+
+def _with_axes_reversed(x: torch.Tensor) -> torch.Tensor:
+    order = list(reversed(range(x.ndim)))
+    return x.permute(order).contiguous().permute(order) if x.layout == torch.strided and x.ndim > 1 else _with_gaps(x)
+
+
+def _with_gaps(x: torch.Tensor) -> torch.Tensor:
+    return torch.stack([x, x], -1)[..., 0] if x.layout == torch.strided else x
 
 
 def _is_a(info: Any, *class_names: str) -> bool:

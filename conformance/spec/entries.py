@@ -12,10 +12,23 @@ from atenforge.conformance.spec.gates import ALWAYS, Environment, Gate
 from atenforge.conformance.spec.samples import Sample
 
 Mode = Literal[
-    "static", "numerics", "inplace", "dynamic", "export", "plain", "backward", "dynamic_backward", "double_backward"
+    "static",
+    "numerics",
+    "inplace",
+    "out",
+    "strided",
+    "dynamic",
+    "export",
+    "plain",
+    "errors",
+    "backward",
+    "dynamic_backward",
+    "double_backward",
 ]
 Stage = Literal["convert", "load", "run", "mismatch", "crash"]
 MODES: tuple[Mode, ...] = get_args(Mode)
+# What an entry that names no mode is about.
+MODES_OF_VALID_CALLS = tuple(mode for mode in MODES if mode != "errors")
 # The modes that take gradients, with the order of the derivative.
 GRADIENT_ORDERS: dict[Mode, int] = {"backward": 1, "dynamic_backward": 1, "double_backward": 2}
 
@@ -56,7 +69,7 @@ class Scope:
         return (
             self.variant in (None, setting.variant)
             and (self.dtypes is None or setting.dtype in self.dtypes)
-            and setting.mode in _names(self.mode, MODES)
+            and setting.mode in _names(self.mode, MODES_OF_VALID_CALLS)
             and self.is_in_force(setting.device, setting.environment)
         )
 

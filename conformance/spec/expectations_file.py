@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from atenforge.conformance.results_file import ResultsError
-from atenforge.conformance.spec.entries import MODES, Expectation, Scope, Stage
+from atenforge.conformance.spec.entries import MODES, MODES_OF_VALID_CALLS, Expectation, Scope, Stage
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -60,7 +60,8 @@ class ExpectationsFile:
         """Of the first entry that lists this sample. Skips come before xfails."""
         if test not in self._by_test:
             self._by_test[test] = [entry for entry in self._entries if fnmatch.fnmatchcase(test, entry.pattern)]
-        listed = (e for e in self._by_test[test] if e.mode in (None, mode) and (not e.numbers or number in e.numbers))
+        modes = (mode, None) if mode in MODES_OF_VALID_CALLS else (mode,)
+        listed = (e for e in self._by_test[test] if e.mode in modes and (not e.numbers or number in e.numbers))
         return next((entry.expectation for entry in listed), None)
 
 

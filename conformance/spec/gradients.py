@@ -6,7 +6,6 @@ results, so those are graph inputs too.
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
@@ -29,9 +28,7 @@ class Gradients:
 
     def run(self, sample: Sample, seeds: Sequence[Sequence[torch.Tensor]], *, goes_on: bool) -> list[torch.Tensor]:
         """The derivatives of the order `len(seeds)`. If it `goes_on`, only those that have derivatives themselves."""
-        # The harness records calls under inference mode, in which autograd is off whatever the grad mode.
-        leaving = torch.inference_mode(False) if torch.is_inference_mode_enabled() else contextlib.nullcontext()
-        with leaving, torch.enable_grad():
+        with torch.enable_grad():
             tensors = [x.detach().requires_grad_() if i in self.by else x for i, x in enumerate(sample.tensors)]
             given, variables = sample.with_tensors(tensors), [tensors[i] for i in self.by]
             results = pytree.tree_leaves(self.function(given.input, *given.args, **given.kwargs))

@@ -21,7 +21,7 @@ class OpCase:
 
     Args:
         name: An OpInfo's name (all its variants) or full name (one). With `opinfo` or `samples`, any unique name.
-        lowerings: The functions that its samples must reach.
+        lowerings: What its samples must reach: functions, overloads, or `no_lowering`.
         variant: Only this variant; "" is the unnamed one.
         opinfo: Reuses this OpInfo's samples, for an overload, an alias or a prim. Those PyTorch rejects are dropped.
         samples: Samples of our own, in place of an OpInfo's.
@@ -44,7 +44,7 @@ class OpCase:
     def __init__(
         self,
         name: str,
-        *lowerings: Callable[..., Any],
+        *lowerings: Callable[..., Any] | str,
         variant: str | None = None,
         opinfo: str | None = None,
         samples: Callable[[Make], Iterable[Sample]] | None = None,

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from atenforge.conformance.spec.drawing import numerics_samples, usual_samples
+from atenforge.conformance.spec.drawing import numerics_samples, rejected_samples, strided_samples, usual_samples
 from atenforge.conformance.spec.entries import GRADIENT_ORDERS, Mode
 from atenforge.conformance.spec.metadata import ALL_DTYPES, OpCase
 from atenforge.conformance.spec.samples import Sample
@@ -70,6 +70,12 @@ class Subject:
             return []  # That case runs the same lowering on the same values.
         if mode == "inplace" and (self.case.op or not self.info.inplace_variant):
             return []
+        if mode == "out" and (self.case.op or not self.info.supports_out):
+            return []
+        if mode == "errors":
+            return [] if self.case.op or self.case.wrangler else rejected_samples(self.info, seed)
+        if mode == "strided":
+            return strided_samples(_usual(self, dtype, seed))
         return _numerics(self, dtype, seed) if mode == "numerics" else _usual(self, dtype, seed)
 
 

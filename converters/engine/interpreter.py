@@ -1,4 +1,4 @@
-"""Converts one operator call at a time. Every front end, and the conformance harness, goes through here."""
+"""Converts one operator call at a time. Every front end goes through here."""
 
 from __future__ import annotations
 
@@ -67,6 +67,7 @@ class Interpreter:
         self.checks = Checks(g)
         self.problems: list[Problem] = []
         self.reached: set[str] = set()  # The overloads whose lowerings have run.
+        self.reached_for_compounds: set[str] = set()  # Those whose lowerings for a sparse or quantized tensor have.
         self._lowerings = lowerings()
 
     def call(self, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any], example: Any = None) -> Any:
@@ -115,6 +116,7 @@ class Interpreter:
     def _run_lowering(self, op: OpOverload, values: Mapping[str, Any]) -> Any:
         name = op.name()
         if function := compound_lowering(name, values.values()):
+            self.reached_for_compounds.add(name)
             return self.g.call_lowering(function, *schemas.split(op, values, for_lowering=True))
         if lowering := self._lowerings.get(name):
             self.reached.add(name)

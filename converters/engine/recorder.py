@@ -1,4 +1,4 @@
-"""Records the operator calls of eager code as an FX graph, at the level at which torch.export sees them."""
+"""Records PyTorch's definition of a composite op as an FX graph of the ops that it calls."""
 
 from __future__ import annotations
 
@@ -38,8 +38,6 @@ class Recorder(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.graph = fx.Graph()
-        # Calls that gave Python a scalar read from a tensor, which later calls may have baked in.
-        self.scalar_reads: list[fx.Node] = []
         self._nodes: dict[int, tuple[fx.Node, torch.Tensor]] = {}
         self._symbols: dict[object, fx.Node] = {}
 
@@ -55,7 +53,6 @@ class Recorder(TorchDispatchMode):
         last = next(iter(reversed(self.graph.nodes)), None)
         if last is not None and isinstance(result, int | float | complex) and repr(result) == repr(last.meta["val"]):
             outputs = [last]
-            self.scalar_reads = [node for node in self.scalar_reads if node is not last]
         self.graph.output(outputs)
 
     def __torch_dispatch__(self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -65,8 +62,6 @@ class Recorder(TorchDispatchMode):
         node = self.graph.call_function(op, self._argument(args), {k: self._argument(v) for k, v in kwargs.items()})
         result = run_eagerly(op, args, kwargs)
         self._track(node, result)
-        if isinstance(result, int | float | complex) and not op.name().startswith(_QUERIES):
-            self.scalar_reads.append(node)
         return result
 
     def _track(self, node: fx.Node, value: Any) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from atenforge.converters.engine.torch_internals import SCALAR_TYPES, OpOverload, find_overload, overloads, schema
-from atenforge.ops import UnsupportedError
+from atenforge.ops import Tensor, UnsupportedError
 
 # An ONNX file has no say in these.
 _ABOUT_MEMORY = frozenset(
@@ -99,15 +99,26 @@ def twin(op: OpOverload) -> OpOverload | None:
         name = name.replace("__i", "__")
     else:
         name = name.removesuffix("_")
+    ours = [p for p in inputs if p.name not in _ABOUT_MEMORY]
     for candidate in overloads(name):
-        theirs = [p for p in parameters(candidate) if p.name not in _ABOUT_MEMORY]
-        ours = [p for p in inputs if p.name not in _ABOUT_MEMORY]
+        left_out = (*_ABOUT_MEMORY, "dtype") if _takes_dtype_from_out(op) else _ABOUT_MEMORY
+        theirs = [p for p in parameters(candidate) if p.name not in left_out]
         if not any(p.written for p in theirs) and [p.type for p in theirs] == [p.type for p in ours]:
             return candidate
     return None
 
 
+@functools.cache
+def _takes_dtype_from_out(op: OpOverload) -> bool:
+    """As `ones.out` does, where `ones` has a parameter for it."""
+    names = [p.name for p in parameters(op)]
+    return "out" in names and "dtype" not in names
+
+
 def rebind(op: OpOverload, other: OpOverload, bound: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments of `op`, under the names that its twin gives them."""
     values = (bound[p.name] for p in parameters(op) if p.name not in _ABOUT_MEMORY)
-    return {p.name: bound.get(p.name) if p.name in _ABOUT_MEMORY else next(values) for p in parameters(other)}
+    by_name = {name: bound.get(name) for name in _ABOUT_MEMORY}
+    if _takes_dtype_from_out(op) and isinstance(bound["out"], Tensor):
+        by_name["dtype"] = bound["out"].dtype
+    return {p.name: by_name[p.name] if p.name in by_name else next(values) for p in parameters(other)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -28,31 +29,41 @@ _MIN_IR_VERSION = 10
 ORIGIN_KEYS = ("atenforge.op", "atenforge.module", "atenforge.source")
 
 
-def assemble(
-    g: Builder, outputs: Sequence[Tensor], output_names: Sequence[str] = (), default_names: Sequence[str] = ()
-) -> ir.Model:
-    """The model shares its weights' memory until the file is written."""
-    proto, weights = _Assembler(g, outputs, output_names, default_names).model()
-    model = ir.serde.deserialize_model(proto)
-    for name, weight in weights.items():
-        value = model.graph.initializers[name]
-        value.const_value = _lazily(weight, value) if weight.steps else ir_tensor(weight.compute(), name)
-    if g.functions:
-        inline(model, g.functions)
-    return model
+class Assembled:
+    """A finished model, which shares its weights' memory until the file is written."""
+
+    def __init__(
+        self, g: Builder, outputs: Sequence[Tensor], output_names: Sequence[str] = (), default_names: Sequence[str] = ()
+    ) -> None:
+        self._proto, self._weights = _Assembler(g, outputs, output_names, default_names).model()
+        self._functions = g.functions
+
+    def to_ir(self) -> ir.Model:
+        model = ir.serde.deserialize_model(self._proto)
+        for name, weight in self._weights.items():
+            value = model.graph.initializers[name]
+            value.const_value = _lazily(weight, value) if weight.steps else ir_tensor(weight.compute(), name)
+        if self._functions:
+            inline(model, self._functions)
+        return model
+
+    def to_proto(self) -> onnx.ModelProto:
+        """The same model as `to_ir` gives, in a fraction of the time."""
+        if self._functions:
+            return ir.to_proto(self.to_ir())
+        proto = copy.deepcopy(self._proto)
+        for initializer in proto.graph.initializer:
+            initializer.raw_data = raw_bytes(self._weights[initializer.name].compute())
+        return proto
+
+
+def assemble(g: Builder, outputs: Sequence[Tensor]) -> ir.Model:
+    return Assembled(g, outputs).to_ir()
 
 
 def _lazily(weight: Weight, value: ir.Value) -> ir.LazyTensor:
     assert value.dtype is not None and value.shape is not None
     return ir.LazyTensor(lambda: ir_tensor(weight.compute()), value.dtype, value.shape, name=value.name)
-
-
-def serialize(g: Builder, outputs: Sequence[Tensor]) -> bytes:
-    """What `assemble` would save, in a fraction of the time, for a model whose weights are small."""
-    proto, weights = _Assembler(g, outputs, (), ()).model()
-    for initializer in proto.graph.initializer:
-        initializer.raw_data = raw_bytes(weights[initializer.name].compute())
-    return proto.SerializeToString()
 
 
 def _after_passes(g: Builder) -> Graph:

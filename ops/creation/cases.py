@@ -4,10 +4,9 @@ from collections.abc import Collection
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
 
 from atenforge.conformance import ALL_DTYPES, OpCase
-from atenforge.converters.engine.recorder import Recorder
+from atenforge.conformance.exporting import past_the_dispatcher
 from atenforge.ops import FLOATS, INTEGERS, aten
 from atenforge.ops.creation import filled, patterns, ranges, samples
 
@@ -18,14 +17,7 @@ def _zero_tensor(*args: Any, **kwargs: Any) -> torch.Tensor:
 
 
 def _scripted_tensor(op: Any, value: complex, dtypes: Collection[torch.dtype]) -> OpCase:
-    """These ops belong to TorchScript and bypass the dispatcher, so the call is handed to the recorder directly."""
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if not isinstance(recorder := _get_current_dispatch_mode(), Recorder):
-            return op(*args, **kwargs)
-        with _pop_mode_temporarily():
-            return recorder.__torch_dispatch__(op, (), args, kwargs)
-
+    call = past_the_dispatcher(op)
     return OpCase(str(op), filled.tensor, samples=samples.scalars(value), op=call, dtypes=dtypes)
 
 

@@ -7,9 +7,8 @@ import pytest
 import torch
 
 from atenforge.conformance.harness.device_process import DeviceProcess
-from atenforge.conformance.harness.trials import record, static_trial
+from atenforge.conformance.harness.trials import Exporter
 from atenforge.conformance.spec.samples import sample
-from atenforge.ops.runtimes.choice import parse_target
 
 special = torch.special
 
@@ -19,7 +18,7 @@ def exported():
     process = DeviceProcess()
 
     def call(function, *inputs):
-        process.load(static_trial(record(function, sample(*inputs)), parse_target()).model)
+        process.load(Exporter().export(function, sample(*inputs)).model)
         return process.run(inputs)[0]
 
     yield call

@@ -10,6 +10,7 @@ import contextlib
 import dataclasses
 import gc
 import math
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ import torch
 
 from atenforge.converters.engine.boundary import Converted, finish
 from atenforge.converters.engine.control.values import Abandoned, Raised
+from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.errors import CaptureError, ExportError, UnsupportedModelError, first_line
 from atenforge.converters.frontends import structures
 from atenforge.converters.frontends.eager import calls, frames, inputs, modes, scripts
@@ -26,8 +28,9 @@ from atenforge.converters.frontends.eager.runtime import branches
 from atenforge.converters.frontends.eager.state.snapshot import Change, Snapshot
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.scalars import compute
+from atenforge.converters.frontends.eager.values.tensors import Traced
 from atenforge.converters.frontends.structures import Leaf
-from atenforge.ops import Builder, Number, Sym, UnsupportedError
+from atenforge.ops import Number, Sym, UnsupportedError
 from atenforge.ops.core.sizes import DERIVATIONS, Atom
 from atenforge.ops.core.tensor import Origin
 
@@ -38,7 +41,7 @@ class Job:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     inputs: Sequence[inputs.Input | None]
-    new_builder: Callable[[], Builder]
+    new_interpreter: Callable[[], Interpreter]
     call_script: scripts.ScriptCaller | None
     # Changes the model before a run, to see what depends on the change.
     prepare: Callable[[Trace], None] | None = None
@@ -58,7 +61,7 @@ def capture(job: Job, plan: Plan, snapshot: Snapshot) -> Run:
     with plan.rewriter.applied(), scripts.routed_to(job.call_script), _without_garbage_collection():
         plan.rewriter.rewrite_identity_tests(snapshot.functions())
         while True:
-            trace = Trace(job.new_builder(), plan, snapshot, branches.Choice, [] if job.keeps_steps else None)
+            trace = Trace(job.new_interpreter(), plan, snapshot, branches.Choice, [] if job.keeps_steps else None)
             try:
                 outcome = _run(job, trace)
             finally:
@@ -158,7 +161,10 @@ def _result(job: Job, trace: Trace, outcome: list[Leaf] | BaseException) -> Conv
 def failure(stack: frames.Stack, error: BaseException) -> CaptureError:
     _, module, source = stack.origin("", frames.unwound(error.__traceback__))
     place = " ".join(filter(None, [module and f"in {module}", source and f"at {source}"]))
-    cause = f"{type(error).__name__}: {first_line(error)}" + (f" ({place})" if place else "")
+    message = first_line(error)
+    if isinstance(error, TypeError):  # It may name the types of a call's arguments.
+        message = re.sub(rf"\b{Traced.__name__}\b", "Tensor", message)
+    cause = f"{type(error).__name__}: {message}" + (f" ({place})" if place else "")
     return CaptureError(f"can't run the model on the example inputs: {cause}")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 
 from atenforge.converters.engine.boundary import Converted, Naming
+from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.errors import ExportError, warn
 from atenforge.converters.frontends.eager import frames, inputs, internals
 from atenforge.converters.frontends.eager.capture import Job, Run, capture, failure
@@ -49,6 +51,10 @@ class EagerSource(Source):
     def input_names(self) -> list[str]:
         return [inputs.default_name(leaf) for leaf in self._leaves if isinstance(leaf.value, torch.Tensor)]
 
+    def new_interpreter(self, target: Target) -> Interpreter:
+        """For one run of the model. A subclass can give one that watches the calls."""
+        return Interpreter(Builder(target))
+
     def reference(self) -> Callable[..., Any]:
         def in_eager(*args: Any, **kwargs: Any) -> Any:
             snapshot = Snapshot(self.model, (args, kwargs))
@@ -85,7 +91,8 @@ class EagerSource(Source):
         if hasattr(dynamic_shapes, "dynamic_shapes"):  # A ShapesCollection, or AdditionalInputs.
             dynamic_shapes = dynamic_shapes.dynamic_shapes(self.model, self.args, self.kwargs)
         described = inputs.describe_inputs(self._signature, self._leaves, naming, dynamic_shapes)
-        self._job = Job(self.model, self.args, self.kwargs, described, lambda: Builder(target), self._call_script)
+        new_interpreter = functools.partial(self.new_interpreter, target)
+        self._job = Job(self.model, self.args, self.kwargs, described, new_interpreter, self._call_script)
         self._plan = Plan(Rewriter(api))
         return self._job
 
@@ -103,7 +110,9 @@ class EagerSource(Source):
 
     def steps(self, new_builder: Callable[[], Builder], args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Step]:
         assert self._job
-        job = dataclasses.replace(self._job, args=args, kwargs=kwargs, new_builder=new_builder, keeps_steps=True)
+        job = dataclasses.replace(
+            self._job, args=args, kwargs=kwargs, new_interpreter=lambda: Interpreter(new_builder()), keeps_steps=True
+        )
         return capture(job, self._plan, Snapshot(self.model, (args, kwargs))).trace.steps or []
 
     def sides_taken(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> set[tuple[str, bool]]:

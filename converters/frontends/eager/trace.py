@@ -31,7 +31,7 @@ from atenforge.converters.frontends.eager.values.host import PythonHost
 from atenforge.converters.frontends.eager.values.scalars import TracedInt, TracedScalar, as_scalar, traced_scalar
 from atenforge.converters.frontends.eager.values.tensors import Traced, actual_of, is_fixed
 from atenforge.converters.frontends.source import Step
-from atenforge.ops import Builder, Dim, Number, Sym, Tensor, UnsupportedError
+from atenforge.ops import Dim, Number, Sym, Tensor, UnsupportedError
 from atenforge.ops.core.errors import NeedsFixedSizeError
 from atenforge.ops.core.numbers import value_at
 from atenforge.ops.core.sizes import Atom
@@ -57,14 +57,14 @@ def current() -> Trace | None:
 class Trace(Flow):
     def __init__(
         self,
-        g: Builder,
+        interpreter: Interpreter,
         plan: Plan,
         snapshot: Snapshot,
         choice: Callable[[Any, Sequence[Any]], Any],
         steps: list[Step] | None = None,
     ) -> None:
         self.host = PythonHost(self, choice)
-        super().__init__(Interpreter(g), Layouts(enabled=plan.tracks_layouts), Memory(self.host))
+        super().__init__(interpreter, Layouts(enabled=plan.tracks_layouts), Memory(self.host))
         self.plan, self.snapshot = plan, snapshot
         self.steps = steps  # Where to note each call that every run makes, for finding a fault.
         self.stack, self.sites, self.stored = Stack(snapshot.paths), Sites(self), Stored(self)

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import torch
 
 from atenforge.converters.engine.boundary import CarriedState, Converted
+from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.frontends.eager.capture import Run
 from atenforge.converters.frontends.eager.state import pruning
 from atenforge.converters.frontends.eager.state.outlines import Key, Place
@@ -114,11 +115,11 @@ class Assembler:
             )
         side = g.graph
 
-        def emptied() -> Builder:
+        def emptied() -> Interpreter:
             g.graph, g.main.inputs = side, []
             side.nodes.clear()
             side.memo.clear()
-            return g
+            return Interpreter(g)
 
         call = self.search.trace(self.phases[low], emptied)
         _require_same_results(self.runs[0] if self.runs else call.run, call.run, self.search)

@@ -16,6 +16,7 @@ from typing import Any
 
 import torch
 
+from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.engine.variables import Variable
 from atenforge.converters.errors import ExportError
 from atenforge.converters.frontends.eager import modes
@@ -31,7 +32,7 @@ from atenforge.converters.frontends.eager.state.unreadable import is_about_a_log
 from atenforge.converters.frontends.eager.state.wires import Sample, Wire
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.tensors import Traced
-from atenforge.ops import Builder, Tensor
+from atenforge.ops import Tensor
 
 PREFIX = "state."
 # Each is a copy of the model's graph.
@@ -124,7 +125,7 @@ class Search:
     def _attempt(self, phase: Phase) -> Call | None:
         """None if it has failed in a way that the next may not."""
         try:
-            call = self.trace(phase, self.job.new_builder)
+            call = self.trace(phase, self.job.new_interpreter)
             complaints = list(call.run.trace.sites.warnings)
         except LogWasRead as read:
             self._lists.was_read(read.place)
@@ -140,7 +141,7 @@ class Search:
             return None
         return call
 
-    def trace(self, phase: Phase, new_builder: Callable[[], Builder]) -> Call:
+    def trace(self, phase: Phase, new_interpreter: Callable[[], Interpreter]) -> Call:
         fed: dict[Key, list[Tensor]] = {}
         tensors: dict[Key, tuple[Variable, Tensor]] = {}
         ends: list[State] = []
@@ -161,7 +162,10 @@ class Search:
                     slot.write(outline.build(trace, leaves))
 
         job = dataclasses.replace(
-            self.job, new_builder=new_builder, prepare=prepare, conclude=lambda trace: ends.append(self._state(trace))
+            self.job,
+            new_interpreter=new_interpreter,
+            prepare=prepare,
+            conclude=lambda trace: ends.append(self._state(trace)),
         )
         return Call(capture(job, self.plan, self.snapshot), fed, tensors, ends[-1])
 

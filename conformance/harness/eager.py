@@ -1,0 +1,66 @@
+"""Runs a sample in PyTorch, for the answer that a file must give."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from atenforge.conformance.spec.gradients import Gradients, differentiate
+from atenforge.conformance.spec.samples import Sample
+from atenforge.converters.engine.torch_internals import pytree
+from atenforge.converters.errors import first_line
+
+
+class NotApplicableError(Exception):
+    """PyTorch itself rejects the sample, so there is nothing to match."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Answered:
+    sample: Sample
+    expected: list[torch.Tensor]
+
+    @staticmethod
+    def of(function: Callable[..., Any], sample: Sample) -> Answered:
+        return Answered(sample, answer(function, sample))
+
+    @property
+    def types(self) -> list[tuple[int, torch.dtype]]:
+        """What a file can't change with its inputs' sizes."""
+        return [(x.ndim, x.dtype) for x in (*self.sample.tensors, *self.expected)]
+
+
+def answer(function: Callable[..., Any], sample: Sample, device: str = "cpu") -> list[torch.Tensor]:
+    """From a plain call, so that no quirk of the capture can agree with a wrong lowering."""
+    leaves = pytree.tree_leaves(result_of(function, sample if device == "cpu" else sample.on(device)))
+    return [torch.as_tensor(leaf).resolve_conj().resolve_neg().cpu() for leaf in leaves if leaf is not None]
+
+
+def result_of(function: Callable[..., Any], sample: Sample) -> Any:
+    """The sample is left as it was."""
+    given = sample.map_tensors(_copy)
+    try:
+        with torch.no_grad():
+            result = function(given.input, *given.args, **given.kwargs)
+    except Exception as error:
+        raise NotApplicableError(f"PyTorch rejects it: {first_line(error)}") from error
+    if result is NotImplemented:
+        raise NotApplicableError("PyTorch rejects it: the operator returns NotImplemented")
+    return result
+
+
+def _copy(x: torch.Tensor) -> torch.Tensor:
+    """With the gaps between its elements, which `clone` would close."""
+    if x.layout != torch.strided or x.is_contiguous() or 0 in x.stride():
+        return x.clone()
+    return torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device).copy_(x)
+
+
+def differentiated(function: Callable[..., Any], sample: Sample, order: int) -> tuple[Gradients, Sample]:
+    try:
+        return differentiate(function, sample, order)
+    except Exception as error:
+        raise NotApplicableError(f"PyTorch has no such gradient: {first_line(error)}") from error
