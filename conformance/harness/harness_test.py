@@ -98,8 +98,8 @@ def test_a_right_lowering_passes(run, mode):
     [
         ("wrong_value", "static", "mismatch", "largest error is 0.001"),
         ("wrong_value", "export", "mismatch", "6 of 6 elements"),
-        ("wrong_dtype", "static", "convert", "float64[3, 2], but PyTorch float32[3, 2]"),
-        ("wrong_shape", "static", "convert", "float32[1, 3, 2], but PyTorch float32[3, 2]"),
+        ("wrong_dtype", "static", "convert", "float64[3, 2]), but PyTorch float32[3, 2]"),
+        ("wrong_shape", "static", "convert", "float32[1, 3, 2]), but PyTorch float32[3, 2]"),
         ("ignores_input", "static", "mismatch", "elements differ"),
         ("bakes_size", "dynamic", "mismatch", "at the sizes"),
         ("misdeclares", "dynamic", "mismatch", "declares the shape [9, 2]"),
