@@ -12,12 +12,13 @@ from atenforge.conformance.spec.entries import Tolerance
 from atenforge.conformance.spec.samples import Sample
 from atenforge.ops.core.dtypes import describe
 
-# torch.testing.assert_close's (rtol, atol). Integers and bools are exact.
+# (rtol, atol). Integers and bools are exact. These are torch.testing.assert_close's, but for float64: there its 1e-7
+# is above float32's rounding of 6e-8, so a result or a constant that went through float32 would pass.
 DEFAULT_TOLERANCES = {
     torch.float16: (1e-3, 1e-5),
     torch.bfloat16: (1.6e-2, 1e-5),
     torch.float32: (1.3e-6, 1e-5),
-    torch.float64: (1e-7, 1e-7),
+    torch.float64: (1e-12, 1e-12),
 }
 
 

@@ -27,6 +27,7 @@ from atenforge.ops.linalg.spectral_cases import DTYPES
 _COMPLEX_QR = "autograd writes to the real part of a diagonal, a chain of views that changes the dtype"
 _BY_SHAPE = "autograd has one formula for wide matrices, one for square and one for tall ones"
 _PLAIN_SIZES = "PyTorch's definition, which autograd follows, takes plain sizes"
+_ILL_CONDITIONED = "a condition number of 1e7 makes one rounding 2e-9 of the largest element, on both sides"
 _OLD, _NEW = torch_version < "2.14", torch_version >= "2.14"
 _RESIDUALS = "whether the matrices are tall decides the rank of a batch's residuals"
 
@@ -56,6 +57,7 @@ CASES = [
     OpCase("lu_unpack", lu.lu_unpack, resize=refactored(0, torch.linalg.lu_factor)).gradient_fixes_sizes(_BY_SHAPE),
     OpCase(
         "lu_unpack.flags",
+        lu.lu_unpack,
         samples=samples.unpacking_flags,
         op=torch.lu_unpack,
         dtypes=DTYPES,
@@ -71,37 +73,54 @@ CASES = [
         dtypes=[torch.float32, torch.float64],
         enabled_if=torch_version < "2.13",
     ),
-    exact("solve.hard", samples=samples.systems, op=torch.linalg.solve, resize=redrawn),
+    exact("solve.hard", systems.solve, samples=samples.systems, op=torch.linalg.solve, resize=redrawn).tolerance(
+        {torch.float64: (1e-12, 2e-9)}, of_scale=True, reason=_ILL_CONDITIONED
+    ),
     exact("linalg.inv", systems.inv, resize=redrawn),
     exact("linalg.inv_ex", systems.inv_ex, resize=redrawn),
-    other("inverse", torch.inverse),
-    exact("inv.hard", samples=samples.invertible, op=torch.linalg.inv, resize=redrawn).tolerance(
-        {torch.float64: (1e-7, 1e-10)},
+    other("inverse", torch.inverse, systems.inv),
+    exact("inv.hard", systems.inv, samples=samples.invertible, op=torch.linalg.inv, resize=redrawn).tolerance(
+        {torch.float64: (1e-12, 1e-10)},
         of_scale=True,
         reason="at a condition number of 1e7, PyTorch's own result is 5e-11 of its largest element from the exact one",
     ),
     exact("linalg.tensorinv", systems.tensorinv, resize=redrawn),
     exact("linalg.tensorsolve", systems.tensorsolve, resize=redrawn),
     exact("linalg.det", systems.det, resize=redrawn),
-    other("det", torch.det),
+    other("det", torch.det, systems.det),
     other("_linalg_det", aten._linalg_det, systems.det_with_factors),
     exact("linalg.slogdet", systems.slogdet, resize=redrawn),
     other("_linalg_slogdet", aten._linalg_slogdet, systems.slogdet_with_factors),
-    exact("slogdet.hard", samples=samples.invertible, op=torch.slogdet, resize=redrawn),
-    exact("lu.saved_by_layout", samples=samples.squares, op=samples.of_both_layouts, resize=redrawn).differentiated(),
+    exact("slogdet.hard", systems.slogdet, samples=samples.invertible, op=torch.slogdet, resize=redrawn),
+    exact(
+        "lu.saved_by_layout",
+        systems.det,
+        systems.slogdet,
+        systems.solve,
+        samples=samples.squares,
+        op=samples.of_both_layouts,
+        resize=redrawn,
+    ).differentiated(),
     exact("logdet", systems.logdet, resize=redrawn),
     exact("linalg.cholesky", cholesky.cholesky, resize=dominant()),
     exact("linalg.cholesky_ex", cholesky.cholesky_ex, resize=dominant()),
     exact("cholesky", cholesky.cholesky, resize=dominant(), enabled_if=_OLD),
-    exact("cholesky.hard", samples=samples.positive_definite, op=torch.linalg.cholesky, resize=dominant()),
+    exact(
+        "cholesky.hard",
+        cholesky.cholesky,
+        samples=samples.positive_definite,
+        op=torch.linalg.cholesky,
+        resize=dominant(),
+    ),
     exact("cholesky_solve", cholesky.cholesky_solve, resize=dominant(1)),
     exact("cholesky_inverse", cholesky.cholesky_inverse, resize=dominant()),
     exact("linalg.ldl_factor", ldl.ldl_factor, resize=redrawn),
     exact("linalg.ldl_factor_ex", ldl.ldl_factor_ex, resize=redrawn),
-    exact("ldl_factor.hard", samples=samples.indefinite, op=torch.linalg.ldl_factor, resize=redrawn),
+    exact("ldl_factor.hard", ldl.ldl_factor, samples=samples.indefinite, op=torch.linalg.ldl_factor, resize=redrawn),
     exact("linalg.ldl_solve", ldl.ldl_solve, resize=refactored(0, torch.linalg.ldl_factor)),
     exact(
         "ldl_solve.hard",
+        ldl.ldl_solve,
         samples=samples.indefinite_systems,
         op=torch.linalg.ldl_solve,
         resize=refactored(0, torch.linalg.ldl_factor),
@@ -109,39 +128,56 @@ CASES = [
     exact("linalg.qr", qr.linalg_qr, resize=redrawn)
     .gradient_fixes_sizes(_BY_SHAPE)
     .xfail(reason=_COMPLEX_QR, stage="convert", dtypes=[torch.complex64], mode="backward"),
-    other("linalg.qr.r", lambda a: torch.linalg.qr(a, "r")),
+    other("linalg.qr.r", lambda a: torch.linalg.qr(a, "r"), qr.linalg_qr),
     exact("qr", qr.qr, resize=redrawn, enabled_if=_OLD)
     .gradient_fixes_sizes(_BY_SHAPE)
     .xfail(reason=_COMPLEX_QR, stage="convert", dtypes=[torch.complex64], mode="backward"),
-    other("qr.complete", lambda a: torch.qr(a[..., 1:], some=False), enabled_if=_OLD),
+    other("qr.complete", lambda a: torch.qr(a[..., 1:], some=False), qr.qr, enabled_if=_OLD),
     exact("geqrf", qr.geqrf, resize=redrawn),
     exact("linalg.householder_product", qr.householder_product).gradient_fixes_sizes(
         "autograd loops over the reflectors"
     ),
-    other("orgqr", lambda a: torch.orgqr(*torch.geqrf(a))),
+    other("orgqr", lambda a: torch.orgqr(*torch.geqrf(a)), qr.householder_product),
     exact("ormqr", qr.ormqr).gradient_fixes_sizes("autograd loops over the reflectors"),
     OpCase("linalg.matrix_rank", least_squares.matrix_rank, resize=redrawn),
-    OpCase("matrix_rank.hard", samples=samples.clear_rank, op=torch.linalg.matrix_rank, dtypes=DTYPES),
-    OpCase("matrix_rank.tol", samples=samples.cutoffs, op=torch.linalg.matrix_rank, dtypes=DTYPES),
+    OpCase(
+        "matrix_rank.hard",
+        least_squares.matrix_rank,
+        samples=samples.clear_rank,
+        op=torch.linalg.matrix_rank,
+        dtypes=DTYPES,
+    ),
+    OpCase(
+        "matrix_rank.tol",
+        least_squares.matrix_rank_above,
+        samples=samples.cutoffs,
+        op=torch.linalg.matrix_rank,
+        dtypes=DTYPES,
+    ),
     exact("linalg.pinv", least_squares.pinv, resize=redrawn),
     exact("pinverse", least_squares.pinverse, resize=redrawn),
-    exact("pinv.hard", samples=samples.clear_rank, op=torch.linalg.pinv, resize=redrawn),
-    exact("pinv.rcond", samples=samples.cutoffs, op=torch.linalg.pinv, resize=redrawn),
+    exact("pinv.hard", least_squares.pinv, samples=samples.clear_rank, op=torch.linalg.pinv, resize=redrawn),
+    exact("pinv.rcond", least_squares.pinverse, samples=samples.cutoffs, op=torch.linalg.pinv, resize=redrawn),
     exact("linalg.lstsq", least_squares.lstsq, resize=redrawn, fixed_dims=_RESIDUALS).gradient_fixes_sizes(_BY_SHAPE),
     exact(
-        "lstsq.hard", samples=samples.deficient_systems, op=torch.linalg.lstsq, resize=redrawn, fixed_dims=_RESIDUALS
+        "lstsq.hard",
+        least_squares.lstsq,
+        samples=samples.deficient_systems,
+        op=torch.linalg.lstsq,
+        resize=redrawn,
+        fixed_dims=_RESIDUALS,
     ),
     exact("linalg.norm", norms.norm).gradient_fixes_sizes(_PLAIN_SIZES),
     exact("linalg.matrix_norm", norms.matrix_norm).gradient_fixes_sizes(_PLAIN_SIZES),
-    exact("norm.nuc"),
+    exact("norm.nuc", norms.matrix_norm),
     other("nuclear_norm", lambda a: aten.nuclear_norm(a[0]), norms.nuclear_norm),
     other("nuclear_norm.dim", lambda a: aten.nuclear_norm.dim(a, [-1, 0], True), norms.nuclear_norm_over),
     exact("linalg.cond", norms.cond, resize=redrawn).gradient_fixes_sizes(_PLAIN_SIZES),
-    exact("cond.orders", samples=samples.condition_orders, op=torch.linalg.cond, resize=redrawn),
+    exact("cond.orders", norms.cond, samples=samples.condition_orders, op=torch.linalg.cond, resize=redrawn),
     exact("linalg.matrix_power", powers.matrix_power, resize=redrawn),
-    other("matrix_power", lambda a: torch.matrix_power(a, -5)),
+    other("matrix_power", lambda a: torch.matrix_power(a, -5), powers.matrix_power),
     exact("matrix_exp", powers.matrix_exp),
-    exact("matrix_exp.hard", samples=samples.exponents, op=torch.linalg.matrix_exp, resize=redrawn),
+    exact("matrix_exp.hard", powers.matrix_exp, samples=samples.exponents, op=torch.linalg.matrix_exp, resize=redrawn),
     exact("linalg.matrix_sqrth", roots.hermitian_root, resize=dominant(), enabled_if=_NEW),
     exact("linalg.polar", roots.polar, resize=redrawn, enabled_if=_NEW),
     exact("linalg.vander", powers.linalg_vander),

@@ -112,6 +112,22 @@ def test_where_we_differ_from_pytorch_we_are_right(exported, name, x):
     assert (exported(function, x) - exact(reference, x)).abs() < 1e-14
 
 
+@pytest.mark.parametrize(
+    ("function", "reference", "point"),
+    [
+        (torch.digamma, mp.digamma, [-0.9999973068117101]),
+        (lambda x: x.polygamma(1), lambda x: mp.psi(1, x), [1.46]),
+        (torch.igamma, lambda a, x: mp.gammainc(a, 0, x, regularized=True), [501.0, 501.0]),
+    ],
+    ids=["digamma", "trigamma", "igamma"],
+)
+def test_where_a_gamma_function_has_a_tolerance_pytorch_is_the_one_that_is_off(exported, function, reference, point):
+    inputs = [torch.tensor([x], dtype=torch.float64) for x in point]
+    expected = exact(reference, *inputs)
+    assert (function(*inputs) / expected - 1).abs() > 1e-12
+    assert_accurate(exported(function, *inputs), expected, inputs, 1e-14)
+
+
 def test_incomplete_gamma(exported):
     shapes = join(powers(-20, -1, 4), linear(0, 30, 13), powers(1.5, 3, 4))
     a, ratio = torch.cartesian_prod(shapes, join(powers(-3, 1, 9), linear(0.2, 2.6, 9), linear(0.97, 1.03, 4))).T

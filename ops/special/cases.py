@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 
 from atenforge.conformance import OpCase, torch_version
@@ -25,9 +27,39 @@ _ALIASES = {
 
 def _oscillating(case: OpCase, error: float) -> OpCase:
     return case.tolerance(
-        {torch.float64: (1e-7, error)},
+        {torch.float64: (1e-12, error)},
         reason="where its asymptotic form takes over, PyTorch is off by this much: accuracy_test.py shows it",
     ).judged_in_float64(dtypes=_IN_FLOAT32, reason="PyTorch rounds the phase of a large argument to float32")
+
+
+def _trigamma(case: OpCase, **scope: Any) -> OpCase:
+    return case.tolerance(
+        {torch.float64: (1e-9, 1e-12)},
+        reason="PyTorch cuts trigamma's series short, and is off by up to 5e-10: accuracy_test.py shows it",
+        **scope,
+    )
+
+
+def _near_poles(case: OpCase) -> OpCase:
+    return case.tolerance(
+        {torch.float64: (1e-9, 1e-12)},
+        matcher=lambda given: given.argument(0, "n", 0) == 0 and samples.is_near_a_pole(given),
+        reason="PyTorch's digamma is off by about 1e-16 over the distance to a pole: accuracy_test.py shows it",
+    )
+
+
+def _polygamma(case: OpCase) -> OpCase:
+    _trigamma(case, matcher=lambda given: given.argument(0, "n") == 1)
+    _trigamma(case, matcher=lambda given: given.argument(0, "n") == 0, mode="backward")
+    return _near_poles(case).judged_in_float64(dtypes=_ROUNDED, reason=_NEAR_POLES)
+
+
+def _incomplete_gamma(case: OpCase) -> OpCase:
+    return case.tolerance(
+        {torch.float64: (1e-12, 1e-9)},
+        matcher=lambda given: (given.input > 20).any(),
+        reason="PyTorch's asymptotic series for a shape above 20 is off by this much: accuracy_test.py shows it",
+    )
 
 
 def _polynomial(name: str) -> OpCase:
@@ -39,8 +71,19 @@ def _polynomial(name: str) -> OpCase:
             mode="numerics",
             matcher=samples.has_degree_in_the_millions,
         )
+    if name.startswith("hermite"):
+        case.tolerance(
+            {torch.float64: (1e-12, 1e-9)},
+            mode="numerics",
+            reason="near a root of degree 8, terms of about 1e6 cancel, and their rounding stays on both sides",
+        )
     return case.judged_in_float64(dtypes=_IN_FLOAT32, reason="PyTorch's rounding grows with the degree")
 
+
+_DIGAMMA = _near_poles(_trigamma(OpCase("digamma", gamma.digamma), mode="backward"))
+_IGAMMA = _incomplete_gamma(OpCase("igamma", incomplete_gamma.igamma))
+_IGAMMAC = _incomplete_gamma(OpCase("igammac", incomplete_gamma.igammac))
+_WITH_TOLERANCES = {case.name: case for case in (_DIGAMMA, _IGAMMA, _IGAMMAC)}
 
 CASES = [
     OpCase("lgamma", gamma.lgamma),
@@ -52,15 +95,11 @@ CASES = [
         mode="inplace",
         enabled_if=torch_version < "2.13",
     ),
-    OpCase("digamma", gamma.digamma),
-    OpCase("polygamma", gamma.polygamma, gamma.polygamma_in_place).judged_in_float64(
-        dtypes=_ROUNDED, reason=_NEAR_POLES
-    ),
-    OpCase("special.polygamma", gamma.polygamma).judged_in_float64(dtypes=_ROUNDED, reason=_NEAR_POLES),
+    *_WITH_TOLERANCES.values(),
+    _polygamma(OpCase("polygamma", gamma.polygamma, gamma.polygamma_in_place)),
+    _polygamma(OpCase("special.polygamma", gamma.polygamma)),
     OpCase("special.zeta", gamma.zeta),
     OpCase("special.zeta.scalars", gamma.zeta, samples=samples.scalar_operands, op=torch.special.zeta, dtypes=_SINGLE),
-    OpCase("igamma", incomplete_gamma.igamma),
-    OpCase("igammac", incomplete_gamma.igammac),
     OpCase("erfinv", probability.erfinv),
     OpCase("special.ndtr", probability.ndtr).judged_in_float64(reason="PyTorch rounds erf(x) before it adds 1"),
     OpCase("special.log_ndtr", probability.log_ndtr),
@@ -96,7 +135,14 @@ CASES = [
         for name, lowering in polynomials.LOWERINGS.items()
     ),
     *(
-        OpCase(f"special.{alias}", opinfo=opinfo, op=getattr(torch.special, alias), dtypes=_DOUBLE)
+        OpCase(
+            f"special.{alias}",
+            f"aten::special_{alias}",
+            opinfo=opinfo,
+            op=getattr(torch.special, alias),
+            dtypes=_DOUBLE,
+            judged_as=_WITH_TOLERANCES.get(opinfo),
+        )
         for alias, opinfo in _ALIASES.items()
     ),
 ]

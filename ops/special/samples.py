@@ -22,3 +22,9 @@ def degrees(make: Make) -> Iterator[Sample]:
 def has_degree_in_the_millions(given: Sample) -> bool:
     degree = torch.as_tensor(given.args[0])
     return bool(((degree > 1e6) & (degree < 1e7)).any())
+
+
+def is_near_a_pole(given: Sample) -> bool:
+    """Of the gamma function, other than the one at zero."""
+    x = given.input
+    return bool(((x < -0.5) & (x != x.round()) & ((x - x.round()).abs() < 1e-3)).any())
