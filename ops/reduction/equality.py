@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import torch
-
 from atenforge.ops import NO_OPMATH, Builder, Scalar, Tensor, aten, known, lowers, same_shape
+from atenforge.ops.elementwise.comparisons import isclose
 
 
 @lowers(aten.equal.default, promotion=NO_OPMATH)
@@ -20,10 +19,4 @@ def equal(g: Builder, a: Tensor, b: Tensor) -> Scalar:
 
 @lowers(aten.allclose.default)
 def allclose(g: Builder, a: Tensor, b: Tensor, rtol: float, atol: float, equal_nan: bool) -> Scalar:
-    close = a == b
-    if equal_nan:
-        close |= g.isnan(a) & g.isnan(b)
-    if a.is_integral:
-        a, b = a.to(torch.get_default_dtype()), b.to(torch.get_default_dtype())
-    error = abs(a - b)
-    return g.item(g.all(close | (g.isfinite(error) & (error <= atol + abs(b * rtol)))))
+    return g.item(g.all(isclose(g, a, b, rtol, atol, equal_nan)))

@@ -16,6 +16,8 @@ from atenforge.ops.special.precision import in_float64, piecewise, polynomial
 _FAR = 10
 _EVEN = range(2, 20, 2)
 _LARGEST_FACTORIAL = 170
+# Nearer to zero, log |gamma(x)| is -log |x| on both sides, and the reflection's quotient could overflow.
+_NEAR_ZERO = 1e-100
 # Beyond this s, PyTorch gives NaN for a zeta(s, q) that underflows.
 _LARGEST_EXPONENT = 2.5e13
 
@@ -27,7 +29,7 @@ def lgamma(g: Builder, x: Tensor) -> Tensor:
     size = abs(x)
     direct = log_gamma_of_positive(g, size)
     reflected = g.log(math.pi / abs(g.op.Sin(_angle_from_pole(g, x)))) - g.log(size) - direct
-    return piecewise(g, (_is_pole(g, x) | g.isinf(x), math.inf), (x < 0, reflected), otherwise=direct)
+    return piecewise(g, (_is_pole(g, x) | g.isinf(x), math.inf), (x < -_NEAR_ZERO, reflected), otherwise=direct)
 
 
 @lowers(aten.mvlgamma.default, aten.special_multigammaln.default, promotion=INT_TO_FLOAT)
