@@ -72,7 +72,7 @@ _OVERLOADS = [
 ]
 
 CASES = [
-    *(OpCase(str(op), samples=draw, op=op, dtypes=dtypes) for draw, dtypes, ops in _OVERLOADS for op in ops),
+    *(OpCase(str(op), op, samples=draw, op=op, dtypes=dtypes) for draw, dtypes, ops in _OVERLOADS for op in ops),
     OpCase(
         "div.Scalar_mode",
         rounding.div_with_mode,

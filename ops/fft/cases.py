@@ -10,9 +10,14 @@ _CUT_OR_PADDED = "PyTorch's definition asks whether the signal is longer or shor
 _FRAMES = "PyTorch's definition lays out the frames by plain sizes"
 _REAL, _COMPLEX = (torch.float32, torch.float64), (torch.complex64,)
 _TRANSFORMS = (transforms.fft, transforms.ifft, transforms.rfft, transforms.irfft, transforms.hfft, transforms.ihfft)
-_SIGNAL_WINDOWS = (
-    "bartlett blackman cosine exponential gaussian general_cosine general_hamming hamming hann kaiser nuttall"
-)
+# PyTorch writes each in Python, as this function of evenly spaced points.
+_SIGNAL_WINDOWS = {
+    "bartlett": aten.abs.default,
+    "cosine": aten.sin.default,
+    "kaiser": aten.i0.default,
+    **dict.fromkeys(("exponential", "gaussian"), aten.exp.default),
+    **dict.fromkeys(("blackman", "general_cosine", "general_hamming", "hamming", "hann", "nuttall"), aten.cos.default),
+}
 
 
 def _summed(case: OpCase) -> OpCase:
@@ -56,5 +61,5 @@ CASES = [
             (torch.kaiser_window, windows.kaiser, ((True, 0.5), (False, 30.0))),
         )
     ),
-    *(OpCase(f"signal.windows.{name}") for name in _SIGNAL_WINDOWS.split()),
+    *(OpCase(f"signal.windows.{name}", aten.linspace.default, op) for name, op in _SIGNAL_WINDOWS.items()),
 ]

@@ -160,6 +160,7 @@ CASES = [
     ),
     OpCase(
         "_linalg_svd.values",
+        spectra.svd_or_values,
         samples=samples.squares,
         dtypes=DTYPES,
         op=lambda a: aten._linalg_svd(a, compute_uv=False),
@@ -178,6 +179,7 @@ CASES = [
     ),
     OpCase(
         "_linalg_eigvals",
+        eigenvalues.eigvals,
         samples=samples.squares,
         dtypes=DTYPES,
         op=lambda a: aten._linalg_eigvals(a),
@@ -186,13 +188,21 @@ CASES = [
     ),
     OpCase(
         "eig.hard",
+        eigenvalues.eig,
         samples=samples.separated_eigenvalues,
         op=torch.linalg.eig,
         dtypes=DTYPES,
         comparison=is_eig,
         resize=samples.redrawn,
     ),
-    OpCase("eig.defective", samples=samples.defective, op=torch.linalg.eig, dtypes=DTYPES, comparison=has_eigenvectors),
+    OpCase(
+        "eig.defective",
+        eigenvalues.eig,
+        samples=samples.defective,
+        op=torch.linalg.eig,
+        dtypes=DTYPES,
+        comparison=has_eigenvectors,
+    ),
     OpCase("svd_lowrank", spectra.svd, comparison=is_projection)
     .differentiated(_unsigned_legacy_svd)
     .xfail(**_PHASE_CHECK)
@@ -201,8 +211,10 @@ CASES = [
     .differentiated(_unsigned_legacy_svd)
     .xfail(**_PHASE_CHECK)
     .gradient_fixes_sizes(_SKETCH),
-    OpCase("svd.hard", samples=samples.any_rank, op=torch.linalg.svd, dtypes=DTYPES, comparison=is_svd),
-    OpCase("eigh.hard", samples=samples.hermitian, op=torch.linalg.eigh, dtypes=DTYPES, comparison=is_eigh),
+    OpCase("svd.hard", spectra.svd, samples=samples.any_rank, op=torch.linalg.svd, dtypes=DTYPES, comparison=is_svd),
+    OpCase(
+        "eigh.hard", spectra.eigh, samples=samples.hermitian, op=torch.linalg.eigh, dtypes=DTYPES, comparison=is_eigh
+    ),
     OpCase("qr.hard", qr.linalg_qr, samples=samples.any_rank, op=torch.linalg.qr, dtypes=DTYPES, comparison=is_qr),
     OpCase("lu.hard", lu.linalg_lu, samples=samples.any_rank, op=torch.linalg.lu, dtypes=DTYPES, comparison=is_lu),
 ]

@@ -22,13 +22,13 @@ _ATEN_CASES = {case.name: case for family in ("elementwise", "special") for case
 
 
 def own(name: str, given: samples.Samples, **options: Any) -> OpCase:
-    return OpCase(f"prims.{name}", op=getattr(prims, name).default, samples=given, **options)
+    return OpCase(f"prims.{name}", f"prims::{name}", op=getattr(prims, name).default, samples=given, **options)
 
 
 def borrowed(name: str, opinfo: str, **options: Any) -> OpCase:
     """The ATen twin's samples, judged as they are there."""
     options = {"wrangler": samples.without_keywords, "variant": "", "judged_as": _ATEN_CASES.get(opinfo), **options}
-    return OpCase(f"prims.{name}", op=getattr(prims, name).default, opinfo=opinfo, **options)
+    return OpCase(f"prims.{name}", f"prims::{name}", op=getattr(prims, name).default, opinfo=opinfo, **options)
 
 
 def same_distribution(results: Results) -> None:

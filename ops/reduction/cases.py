@@ -65,7 +65,14 @@ CASES = [
     OpCase("var_mean", moments.var_mean),
     OpCase("std_mean", moments.std_mean),
     *(
-        OpCase(f"{name}.positional", samples=samples.unbiased_or_not, op=getattr(torch, name), dtypes=_INEXACT)
+        OpCase(
+            f"{name}.positional",
+            f"aten::{name}",
+            f"aten::{name}.dim",
+            samples=samples.unbiased_or_not,
+            op=getattr(torch, name),
+            dtypes=_INEXACT,
+        )
         for name in ("var", "std", "var_mean", "std_mean")
     ),
     OpCase("cumsum", scans.cumsum, extremes=True),
@@ -74,15 +81,29 @@ CASES = [
     OpCase("cummin", scans.cummin, extremes=True),
     OpCase("logcumsumexp", scans.logcumsumexp, extremes=True),
     *(
-        OpCase(f"{name}.long", samples=samples.long_rows, op=getattr(torch, name), dtypes=[torch.float32])
+        OpCase(
+            f"{name}.long",
+            getattr(scans, name),
+            samples=samples.long_rows,
+            op=getattr(torch, name),
+            dtypes=[torch.float32],
+        )
         for name in ("cumsum", "cumprod", "cummax", "cummin", "logcumsumexp")
     ),
     *(
-        OpCase(f"{name}.long", samples=samples.long_columns, op=getattr(torch, name), dtypes=[torch.float32])
-        for name in ("sum", "mean", "var")
+        OpCase(f"{name}.long", lowering, samples=samples.long_columns, op=getattr(torch, name), dtypes=[torch.float32])
+        for name, lowering in (("sum", sums.sum_), ("mean", sums.mean), ("var", aten.var.dim))
     ),
-    OpCase("cumprod.regrouped", samples=samples.products_that_regrouping_breaks, op=torch.cumprod, dtypes=_FULL),
-    OpCase("logcumsumexp.far_apart", samples=samples.far_apart, op=torch.logcumsumexp, dtypes=_FULL),
+    OpCase(
+        "cumprod.regrouped",
+        scans.cumprod,
+        samples=samples.products_that_regrouping_breaks,
+        op=torch.cumprod,
+        dtypes=_FULL,
+    ),
+    OpCase(
+        "logcumsumexp.far_apart", scans.logcumsumexp, samples=samples.far_apart, op=torch.logcumsumexp, dtypes=_FULL
+    ),
     OpCase("nansum", sums.nansum).judged_in_float64(reason=_STEPWISE),
     OpCase("nanmean", sums.nanmean).judged_in_float64(reason=_STEPWISE),
     OpCase("count_nonzero", sums.count_nonzero),
@@ -106,7 +127,9 @@ CASES = [
     OpCase("norm.fro", norms.vector_norm),
     OpCase("norm.inf", norms.vector_norm, extremes=True),
     OpCase("aten.norm", norms.vector_norm, samples=samples.norms, op=aten.norm, dtypes=FLOATS),
-    OpCase("frobenius_norm", samples=samples.matrix_dims, op=aten.frobenius_norm.dim, dtypes=_INEXACT),
+    OpCase(
+        "frobenius_norm", norms.frobenius_norm, samples=samples.matrix_dims, op=aten.frobenius_norm.dim, dtypes=_INEXACT
+    ),
     OpCase("dist", norms.dist),
     OpCase("renorm", norms.renorm),
     OpCase("equal", equality.equal),
@@ -121,6 +144,7 @@ CASES = [
     .gradient_fixes_sizes(_PLAIN_SIZES),
     OpCase(
         "gradient.spacings",
+        calculus.gradient,
         samples=samples.spacings,
         op=torch.gradient,
         dtypes=[*_FULL, torch.int32],
@@ -131,6 +155,7 @@ CASES = [
     ),
     OpCase(
         "_segment_reduce.no_initial",
+        segments.segment_reduce,
         samples=samples.segments,
         op=aten.segment_reduce.default,
         dtypes=_FULL,
@@ -141,7 +166,13 @@ CASES = [
         stage="run",
         matcher=lambda sample: sample.input.isnan().any(),
     ),
-    OpCase("hash_tensor.boundaries", samples=samples.float_boundaries, op=torch.hash_tensor, dtypes=FLOATS),
+    OpCase(
+        "hash_tensor.boundaries",
+        hashing.hash_tensor,
+        samples=samples.float_boundaries,
+        op=torch.hash_tensor,
+        dtypes=FLOATS,
+    ),
 ]
 
 COSTS = [

@@ -49,33 +49,51 @@ CASES = [
     OpCase("argsort", ordering.argsort, comparison=_as_the_stable_sort, extremes=True),
     OpCase("msort", ordering.msort),
     OpCase("topk", ordering.topk, comparison=_AFTER_K, extremes=True),
-    OpCase("topk.ties", samples=samples.tied_topk, op=torch.topk, dtypes=_NUMBERS, comparison=_AFTER_K),
+    OpCase("topk.ties", ordering.topk, samples=samples.tied_topk, op=torch.topk, dtypes=_NUMBERS, comparison=_AFTER_K),
     OpCase("kthvalue", statistics.kthvalue, comparison=_AFTER_K, extremes=True),
     OpCase("median", statistics.median, extremes=True),
-    OpCase("median.ties", samples=samples.tied_rows, op=torch.median, dtypes=_NUMBERS),
+    OpCase("median.ties", statistics.median, samples=samples.tied_rows, op=torch.median, dtypes=_NUMBERS),
     OpCase("nanmedian", statistics.nanmedian, extremes=True),
-    OpCase("nanmedian.ties", samples=samples.tied_rows, op=torch.nanmedian, dtypes=_NUMBERS),
+    OpCase("nanmedian.ties", statistics.nanmedian, samples=samples.tied_rows, op=torch.nanmedian, dtypes=_NUMBERS),
     OpCase("quantile", statistics.quantile, extremes=True),
     OpCase("nanquantile", statistics.nanquantile, extremes=True),
     OpCase("mode", statistics.mode, comparison=_FIRST),
     OpCase("searchsorted", searching.searchsorted, extremes=True),
     OpCase("bucketize", searching.bucketize, extremes=True),
-    OpCase("bucketize.Scalar", samples=samples.scalar_buckets, op=aten.bucketize.Scalar, dtypes=_NUMBERS),
+    OpCase(
+        "bucketize.Scalar",
+        searching.bucketize,
+        samples=samples.scalar_buckets,
+        op=aten.bucketize.Scalar,
+        dtypes=_NUMBERS,
+    ),
     OpCase("isin", searching.isin),
     OpCase("isin.ties", searching.isin, samples=samples.memberships, op=torch.isin, dtypes=_NUMBERS),
     OpCase("unique", unique.unique, unique.unique_slices),
-    OpCase("unique_dim", samples=samples.repeated_rows, op=aten.unique_dim.default, dtypes=_ORDERED),
-    OpCase("_unique", samples=samples.tied_elements, op=aten._unique.default, dtypes=_ORDERED),
+    OpCase(
+        "unique_dim", unique.unique_slices, samples=samples.repeated_rows, op=aten.unique_dim.default, dtypes=_ORDERED
+    ),
+    OpCase(
+        "_unique", unique.unique_without_counts, samples=samples.tied_elements, op=aten._unique.default, dtypes=_ORDERED
+    ),
     OpCase("unique_consecutive", unique.unique_consecutive, extremes=True),
-    OpCase("unique_dim_consecutive", samples=samples.repeated_rows, op=aten.unique_dim_consecutive, dtypes=_ORDERED),
+    OpCase(
+        "unique_dim_consecutive",
+        unique.consecutive_slices,
+        samples=samples.repeated_rows,
+        op=aten.unique_dim_consecutive,
+        dtypes=_ORDERED,
+    ),
     OpCase("bincount", histograms.bincount),
     OpCase("histc", histograms.histc, extremes=True),
-    OpCase("histc.edges", samples=samples.on_the_edges, op=torch.histc, dtypes=FLOATS),
+    OpCase("histc.edges", histograms.histc, samples=samples.on_the_edges, op=torch.histc, dtypes=FLOATS),
     OpCase("histogram", histograms.histogram),
-    OpCase("histogram.edges", samples=samples.ranged_histograms, op=torch.histogram, dtypes=_FULL),
+    OpCase(
+        "histogram.edges", histograms.histogram, samples=samples.ranged_histograms, op=torch.histogram, dtypes=_FULL
+    ),
     OpCase("histogramdd", histograms.histogramdd, fixed_dims=_DIMENSIONS),
     *(
-        OpCase(str(op), samples=clouds, op=op, dtypes=_FULL, fixed_dims=_DIMENSIONS)
+        OpCase(str(op), op, samples=clouds, op=op, dtypes=_FULL, fixed_dims=_DIMENSIONS)
         for op, clouds in [
             (aten.histogramdd.int_bins, samples.point_clouds_with_one_count),
             (aten._histogramdd_bin_edges.default, samples.point_clouds),
