@@ -8,6 +8,7 @@ from __future__ import annotations
 import torch
 
 from atenforge.ops import INT_TO_FLOAT, NO_OPMATH, PROMOTE, Builder, Scalar, Tensor, aten, lowers, same
+from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.elementwise.numerics import literal, widened
 
 
@@ -46,6 +47,7 @@ def div(g: Builder, x: Tensor, y: Tensor) -> Tensor:
 
 @lowers(aten.neg.default, aten._neg_view.default, promotion=NO_OPMATH)
 def neg(g: Builder, x: Tensor) -> Tensor:
+    reject_if(x.dtype == torch.bool, "the negation of a bool tensor")
     return -x
 
 

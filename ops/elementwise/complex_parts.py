@@ -6,16 +6,23 @@ import math
 
 from atenforge.ops import INT_TO_FLOAT, Builder, Tensor, aten, lowers
 from atenforge.ops.core import torch_behaviour
+from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.elementwise.trigonometry import atan2
+
+
+def _require_parts(a: Tensor, b: Tensor) -> None:
+    reject_if(not a.is_floating or a.dtype != b.dtype, f"a complex tensor made of {a.dtype} and {b.dtype}")
 
 
 @lowers(aten.complex.default)
 def complex_(g: Builder, real: Tensor, imag: Tensor) -> Tensor:
+    _require_parts(real, imag)
     return g.complex(*g.broadcast(real, imag))
 
 
 @lowers(aten.polar.default)
 def polar(g: Builder, size: Tensor, angle: Tensor) -> Tensor:
+    _require_parts(size, angle)
     return g.complex(size * g.op.Cos(angle), size * g.op.Sin(angle))
 
 

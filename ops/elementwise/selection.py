@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from atenforge.ops import NO_OPMATH, Builder, Scalar, Tensor, Unpromoted, aten, lowers, result_type
+from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.elementwise.numerics import literal
 
 
@@ -18,6 +19,11 @@ def where(g: Builder, condition: Unpromoted, x: Tensor, y: Tensor) -> Tensor:
 
 @lowers(aten.masked_fill.Scalar, aten.masked_fill.Tensor)
 def masked_fill(g: Builder, x: Tensor, mask: Tensor, value: Tensor | Scalar) -> Tensor:
+    filler = g.tensor(value)
+    reject_if(filler.rank > 0, "a fill value that is not 0-d")
+    if filler.is_complex and not x.is_complex and x.dtype != torch.bool:
+        reject_if(literal(filler.imag) not in (None, 0), "a complex fill value for a real tensor")
+        x = g.guard(x, filler.imag == 0, "a real tensor can't be filled with a complex value")
     return g.where(mask, g.tensor(value, x.dtype), x)
 
 

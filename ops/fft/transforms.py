@@ -9,6 +9,7 @@ from typing import TypeAlias
 import torch
 
 from atenforge.ops import HALVES, Builder, Dim, Tensor, UnsupportedError, aten, axis, lowers, same
+from atenforge.ops.core.arguments import below, reject_if
 from atenforge.ops.fft import fourier
 
 # One length or dim for the one-dimensional transforms, and a list for the others.
@@ -102,7 +103,11 @@ def _plan(x: Tensor, lengths: Lengths, dims: Dims) -> list[tuple[int, Dim | None
         dims = list(range(0 if chosen is None else x.rank - len(chosen), x.rank))
     dims = [dims] if isinstance(dims, int) else dims
     pairs = zip(dims, [-1] * len(dims) if chosen is None else chosen, strict=True)
-    return [(axis(dim, x.rank), None if same(length, -1) else length) for dim, length in pairs]
+    plan = [(axis(dim, x.rank), None if same(length, -1) else length) for dim, length in pairs]
+    reject_if(bool(plan) and x.rank == 0, "a Fourier transform along a dim of a 0-d tensor")
+    reject_if(len(dict(plan)) < len(plan), "a dim that is listed twice")
+    reject_if(any(length is not None and below(length, 1) for _, length in plan), "a transform of no points")
+    return plan
 
 
 def _fitted(g: Builder, x: Tensor, lengths: Lengths, dims: Dims) -> tuple[Tensor, list[int]]:

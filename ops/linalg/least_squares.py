@@ -7,6 +7,7 @@ from typing import TypeAlias
 import torch
 
 from atenforge.ops import Builder, Dim, Scalar, Tensor, aten, known, lowers
+from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.linalg import qr
 from atenforge.ops.linalg.blocks import with_shape
 from atenforge.ops.linalg.matrices import (
@@ -84,6 +85,7 @@ def lstsq(
     g: Builder, a: Tensor, b: Tensor, rcond: Scalar | None, *, driver: str | None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The shortest solution. The driver decides which other outputs there are; "gels" takes full rank for granted."""
+    reject_if(a.rank < 2 or b.rank not in (a.rank - 1, a.rank), "`lstsq` of tensors of these ranks")
     driver = (driver or "gelsy").lower()
     columns, vectors = as_columns(g, a, b)
     columns = batched_with(wide(columns), a)

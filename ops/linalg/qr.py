@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from atenforge.ops import Builder, Dim, Tensor, aten, lowers
+from atenforge.ops.core.arguments import below, differ, reject_if
 from atenforge.ops.linalg.blocks import first, full_length, peel, rest
 from atenforge.ops.linalg.matrices import (
     absent,
@@ -107,6 +108,9 @@ def householder_product(g: Builder, packed: Tensor, tau: Tensor) -> Tensor:
 
 @lowers(aten.ormqr.default)
 def ormqr(g: Builder, packed: Tensor, tau: Tensor, b: Tensor, left: bool, transpose: bool) -> Tensor:
+    reject_if(packed.rank < 2 or b.rank < 2 or tau.rank != packed.rank - 1, "`ormqr` of tensors of these ranks")
     if not left:
         return adjoint(ormqr(g, packed, tau, adjoint(b), True, not transpose))
+    reject_if(differ(packed.shape[-2], b.shape[-2]), "reflectors of another length than what they multiply")
+    reject_if(below(g.sizes.min(*packed.shape[-2:]), tau.shape[-1]), "more factors in `tau` than reflectors")
     return rounded(QR(wide(packed), wide(tau)).times(wide(b), adjoint=transpose), b)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from atenforge.ops import NO_OPMATH, PROMOTE, Builder, Scalar, Tensor, aten, lowers
+from atenforge.ops import NO_OPMATH, PROMOTE, Builder, Scalar, Tensor, aten, axis, lowers
+from atenforge.ops.core.arguments import differ, reject_if, shapes_differ
 from atenforge.ops.matmul.matrices import blend
 from atenforge.ops.reduction.blocks import over_pairs
 
 
 @lowers(aten.dot.default)
 def dot(g: Builder, a: Tensor, b: Tensor) -> Tensor:
+    reject_if(a.rank != 1 or shapes_differ(a.shape, b.shape), "a dot product of anything but two vectors of one length")
     return a @ b
 
 
@@ -42,6 +44,10 @@ def kron(g: Builder, a: Tensor, b: Tensor) -> Tensor:
 
 @lowers(aten.linalg_cross.default, promotion=PROMOTE)
 def linalg_cross(g: Builder, a: Tensor, b: Tensor, *, dim: int) -> Tensor:
+    reject_if(a.rank != b.rank or a.rank == 0, "a cross product of tensors of these ranks")
+    reject_if(
+        any(differ(x.shape[axis(dim, x.rank)], 3) for x in (a, b)), "a cross product along a dim whose size is not 3"
+    )
     following, preceding = g.tensor([1, 2, 0]), g.tensor([2, 0, 1])
     return g.take(a, dim, following) * g.take(b, dim, preceding) - g.take(a, dim, preceding) * g.take(b, dim, following)
 

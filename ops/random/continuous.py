@@ -7,7 +7,9 @@ import math
 import torch
 
 from atenforge.ops import PROMOTE, Builder, Dim, Scalar, Tensor, aten, lowers, opmath, same
+from atenforge.ops.core.arguments import below, reject_if
 from atenforge.ops.random import source
+from atenforge.ops.random.parameters import require_positive
 
 
 @lowers(aten.rand.default, aten.rand.generator)
@@ -22,6 +24,7 @@ def rand_like(g: Builder, x: Tensor, dtype: torch.dtype | None) -> Tensor:
 
 @lowers(aten.uniform.default)
 def uniform(g: Builder, x: Tensor, low: Scalar, high: Scalar) -> Tensor:
+    reject_if(below(high, low), "a range that ends before it starts")
     if x.parts:
         return g.complex(*(uniform(g, part, low, high) for part in x.parts))
     wide = opmath(x.dtype)
@@ -48,6 +51,7 @@ def normal(g: Builder, mean: Tensor, std: Tensor) -> Tensor:
 
 @lowers(aten.normal.float_float)
 def normal_of_shape(g: Builder, mean: Scalar, std: Scalar, shape: list[Dim], dtype: torch.dtype | None) -> Tensor:
+    reject_if(below(std, 0), "a negative `std`")
     dtype = dtype or torch.get_default_dtype()
     draw = source.standard_normal(g, shape, opmath(dtype))
     draw = draw if same(std, 1) else draw * std
@@ -62,15 +66,18 @@ def normal_like(g: Builder, x: Tensor, mean: Scalar, std: Scalar) -> Tensor:
 
 @lowers(aten.log_normal.default)
 def log_normal(g: Builder, x: Tensor, mean: Scalar, std: Scalar) -> Tensor:
+    require_positive(std, "std")
     return g.exp(normal_of_shape(g, mean, std, list(x.shape), opmath(x.dtype))).to(x.dtype)
 
 
 @lowers(aten.exponential.default)
 def exponential(g: Builder, x: Tensor, rate: Scalar) -> Tensor:
+    require_positive(rate, "lambd")
     return (source.standard_exponential(g, x.shape) / rate).to(x.dtype)
 
 
 @lowers(aten.cauchy.default)
 def cauchy(g: Builder, x: Tensor, median: Scalar, sigma: Scalar) -> Tensor:
+    require_positive(sigma, "sigma")
     angle = source.open_uniform(g, x.shape) * math.pi
     return (g.op.Sin(angle - math.pi / 2) / g.op.Sin(angle) * sigma + median).to(x.dtype)

@@ -7,7 +7,11 @@ import math
 import torch
 
 from atenforge.ops import Builder, Dim, Like, Scalar, Tensor, aten, known, lowers, opmath, same
+from atenforge.ops.core.arguments import below, reject_if
 from atenforge.ops.random import source
+from atenforge.ops.random.parameters import require_positive, require_probability
+
+_MOST_CATEGORIES = 2**24
 
 
 @lowers(aten.randint.low, aten.randint.low_generator)
@@ -73,6 +77,8 @@ def bernoulli(g: Builder, p: Tensor) -> Tensor:
 
 @lowers(aten.bernoulli.p, aten.bernoulli.Tensor)
 def bernoulli_like(g: Builder, x: Tensor, p: Scalar | Tensor) -> Tensor:
+    if not isinstance(p, Tensor):
+        require_probability(p)
     dtype = opmath(p.dtype) if isinstance(p, Tensor) and p.is_floating else torch.float64
     return (source.uniform(g, x.shape, dtype) < g.tensor(p, dtype)).to(x.dtype)
 
@@ -80,6 +86,8 @@ def bernoulli_like(g: Builder, x: Tensor, p: Scalar | Tensor) -> Tensor:
 @lowers(aten.geometric.default)
 def geometric(g: Builder, x: Tensor, p: Scalar) -> Tensor:
     """The number of trials up to the first success."""
+    reject_if(same(p, 0) or same(p, 1), "a geometric distribution with a `p` of 0 or 1")
+    require_probability(p)
     rate = -g.log1p(-g.tensor(p, torch.float64))
     trials = g.op.Floor(source.standard_exponential(g, x.shape) / rate) + 1
     return (trials.to(torch.int64) if x.is_integral else trials).to(x.dtype)
@@ -87,6 +95,12 @@ def geometric(g: Builder, x: Tensor, p: Scalar) -> Tensor:
 
 @lowers(aten.multinomial.default)
 def multinomial(g: Builder, weights: Tensor, count: Dim, replacement: bool) -> Tensor:
+    reject_if(
+        weights.rank not in (1, 2) or not weights.is_floating, "weights that are not a vector or a matrix of floats"
+    )
+    reject_if(below(_MOST_CATEGORIES, weights.shape[-1]), "more than 2^24 categories")
+    reject_if(not replacement and below(weights.shape[-1], count), "more draws than categories, without replacement")
+    require_positive(count, "num_samples")
     weights = weights.to(torch.float64)
     valid = g.all((weights >= 0) & (weights < math.inf)) & g.all(g.sum(weights, -1) > 0)
     weights = g.guard(weights, valid, "multinomial needs finite weights, none negative and not all zero")

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import torch
 
 from atenforge.ops import INT_TO_FLOAT, Builder, Scalar, Tensor, aten, axis, lowers, opmath, result_type, same
+from atenforge.ops.core.arguments import below, reject_if
+from atenforge.ops.reduction.arguments import distinct_axes
 from atenforge.ops.reduction.scans import cumsum
 
 
@@ -108,6 +110,9 @@ def gradient(
     dim: int | Sequence[int] | None,
     edge_order: int,
 ) -> list[Tensor]:
-    dims = range(y.rank) if dim is None else [dim] if isinstance(dim, int) else dim
+    dims = distinct_axes(y, dim)
+    reject_if(edge_order not in (1, 2), "an `edge_order` other than 1 or 2")
+    reject_if(any(below(y.shape[i], edge_order + 1) for i in dims), "a derivative from too few points")
     spacings = spacing if isinstance(spacing, Sequence) else [1 if spacing is None else spacing] * len(dims)
-    return [_derivative(g, y, step, axis(i, y.rank), edge_order) for step, i in zip(spacings, dims, strict=True)]
+    reject_if(len(spacings) != len(dims), "spacings that are not one for each dim")
+    return [_derivative(g, y, step, i, edge_order) for step, i in zip(spacings, dims, strict=True)]

@@ -7,7 +7,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from atenforge.ops import HALVES, INT_TO_FLOAT, Builder, Scalar, Tensor, aten, lowers, opmath, same
+from atenforge.ops import HALVES, INT_TO_FLOAT, Builder, Dim, Scalar, Tensor, aten, lowers, opmath, same
+from atenforge.ops.core.arguments import differ, reject_if
 from atenforge.ops.reduction.sums import widened_if_long
 
 
@@ -58,13 +59,19 @@ var_mean = _spread(aten.var_mean, root=False, with_mean=True)
 std_mean = _spread(aten.std_mean, root=True, with_mean=True)
 
 
+def _checked(g: Builder, weights: Tensor, observations: Dim) -> Tensor:
+    reject_if(weights.rank > 1 or differ(weights.numel, observations), "weights that are not one for each observation")
+    return g.guard(weights, ~g.any(weights < 0), "the weights of a covariance can't be negative")
+
+
 def _covariance(g: Builder, x: Tensor, correction: int, repeats: Tensor | None, weights: Tensor | None) -> Tensor:
     """Rows are variables, and columns are observations, which `repeats` counts and `weights` ranks by reliability."""
+    reject_if(x.rank > 2, "the covariance of a tensor of more than two dims")
     x = g.unsqueeze(x, *range(2 - x.rank))
     real = x.real.dtype
     # As in PyTorch, sums over the weights alone have the weights' precision.
     precision = real if weights is None else opmath(weights.dtype)
-    if given := [w.to(precision) for w in (repeats, weights) if w is not None]:
+    if given := [_checked(g, w.to(precision), x.shape[1]) for w in (repeats, weights) if w is not None]:
         combined = functools.reduce(operator.mul, given)
         total = g.sum(combined)
         mean = g.sum(x * combined.to(real), 1, keepdim=True) / total.to(real)
@@ -81,6 +88,8 @@ def _covariance(g: Builder, x: Tensor, correction: int, repeats: Tensor | None, 
 
 @lowers(aten.cov.default)
 def cov(g: Builder, x: Tensor, *, correction: int, fweights: Tensor | None, aweights: Tensor | None) -> Tensor:
+    reject_if(fweights is not None and not fweights.is_integral, "`fweights` that are not integers")
+    reject_if(aweights is not None and not aweights.is_floating, "`aweights` that are not floats")
     dtype = INT_TO_FLOAT.dtype([x] if aweights is None else [x, aweights])
     return _covariance(g, x.to(opmath(dtype)), correction, fweights, aweights).to(dtype)
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import torch
 
 from atenforge.ops import PROMOTE, Builder, Scalar, Tensor, aten, axes, axis, lowers, opmath, same
+from atenforge.ops.core.arguments import below, reject_if
 from atenforge.ops.reduction.sums import rounded
 
 
@@ -58,6 +59,11 @@ def dist(g: Builder, a: Tensor, b: Tensor, order: Scalar) -> Tensor:
 
 @lowers(aten.renorm.default, promotion=PROMOTE)
 def renorm(g: Builder, x: Tensor, order: Scalar, dim: int, limit: Scalar) -> Tensor:
+    reject_if(x.rank < 2, "`renorm` of a tensor of fewer than two dims")
+    reject_if(
+        below(order, 0) or same(order, 0) or below(limit, 0),
+        "`renorm` to a negative norm, or of an order that is not positive",
+    )
     norm = p_norm(g, x, order, [i for i in range(x.rank) if i != axis(dim, x.rank)], keepdim=True)
     bound = g.tensor(limit, norm.dtype)
     return x * g.where(norm > bound, bound / (norm + 1e-7), 1)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from atenforge.ops import PROMOTE, Builder, Dim, Tensor, aten, known, lowers, opmath
+from atenforge.ops import PROMOTE, Builder, Dim, Tensor, aten, axis, known, lowers, opmath
 from atenforge.ops.reduction.sums import DOUBLED, accumulated
 
 # Doubling passes over its input log2(n) times. Strips of this length make that input small, in few steps.
@@ -20,6 +20,7 @@ _STRIP = 16
 
 
 def _is_trivial(x: Tensor, dim: int) -> bool:
+    dim = axis(dim, x.rank)
     return x.rank == 0 or x.is_empty or known(x.shape[dim] <= 1)
 
 

@@ -16,11 +16,13 @@ from atenforge.ops import (
     aten,
     axes,
     expands,
+    is_integral,
     known,
     lowers,
     opmath,
     same,
 )
+from atenforge.ops.core.arguments import differ, reject_if
 from atenforge.ops.core.promotion import narrow
 from atenforge.ops.runtimes.onnxruntime.repairs.integer_reductions import product_by_halving
 
@@ -65,6 +67,7 @@ def mean(
     g: Builder, x: Tensor, dims: Sequence[int] | None = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Tensor:
     dtype = dtype or x.dtype
+    reject_if(is_integral(dtype), f"a mean in {dtype}")
     x = x.to(opmath(dtype)) if dtype in HALVES else widened_if_long(g, x.to(dtype), dims or None)
     return rounded(g.mean(x, dims or None, keepdim), dtype)
 
@@ -109,6 +112,7 @@ def logsumexp(g: Builder, x: Tensor, dims: Sequence[int], keepdim: bool) -> Tens
 
 @lowers(aten.trace.default)
 def trace(g: Builder, x: Tensor) -> Tensor:
+    reject_if(x.rank != 2, "the trace of anything but a matrix")
     rows, columns = x.shape
     return sum_(g, g.take(g.flatten(x), 0, g.arange(g.sizes.min(rows, columns)) * (columns + 1)))
 
@@ -118,9 +122,11 @@ def sum_to_size(g: Builder, x: Tensor, shape: Sequence[Dim]) -> Tensor:
     if not shape:
         return sum_(g, x)
     leading = x.rank - len(shape)
+    reject_if(leading < 0, "a sum to more dims than the tensor has")
     over, split = list(range(leading)), list(x.shape[:leading])
     undecided: list[int] = []
     for have, want in zip(x.shape[leading:], shape, strict=True):
+        reject_if(differ(have, want) and differ(want, 1), "a sum to a shape that does not expand to the tensor's")
         split.append(want)
         if not same(have, want):
             # A size that is known only at run time is either 1 or the tensor's own.

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import torch
 
 from atenforge.ops import Builder, Dim, Scalar, Tensor, aten, known, lowers, opmath
+from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.sorting.searching import searchsorted
 
 
@@ -133,6 +134,7 @@ def histogramdd(
     density: bool,
 ) -> tuple[Tensor, list[Tensor]]:
     coordinates = _coordinates(g, points)
+    reject_if(not isinstance(bins, int) and len(bins) != len(coordinates), "bins that are not one for each coordinate")
     edges = [
         cuts if isinstance(cuts, Tensor) else _even_edges(g, coordinates[i], cuts, spans and spans[2 * i : 2 * i + 2])
         for i, cuts in enumerate([bins] * len(coordinates) if isinstance(bins, int) else bins)

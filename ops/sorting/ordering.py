@@ -7,6 +7,7 @@ import math
 import torch
 
 from atenforge.ops import HALVES, Builder, Dim, Like, Tensor, aten, axis, lowers
+from atenforge.ops.core.arguments import below, reject_if
 
 
 def _top(g: Builder, keys: Tensor, k: Dim, dim: int, largest: bool) -> list[Tensor]:
@@ -30,6 +31,7 @@ def _float_order(g: Builder, x: Tensor, k: Dim, dim: int, largest: bool) -> Tens
 @lowers(aten.topk.default)
 def topk(g: Builder, x: Tensor, k: Dim, dim: int, largest: bool, ordered: bool = True) -> list[Tensor]:
     """The results come in order even where they need not."""
+    reject_if(below(k, 0) or below(g.count(x, dim), k), "a `k` beyond the size of the dim")
     if x.rank == 0:
         return [x, g.tensor(0)]
     dim = axis(dim, x.rank)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 
 from atenforge.ops import NO_OPMATH, Builder, Dim, Tensor, Unpromoted, aten, known, lowers
+from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.sorting.ordering import sort
 
 # Up to this many candidates, comparing with each beats sorting them.
@@ -56,6 +57,7 @@ def searchsorted(
 
 @lowers(aten.bucketize.Tensor, aten.bucketize.Scalar)
 def bucketize(g: Builder, values: Tensor, boundaries: Tensor, *, out_int32: bool, right: bool) -> Tensor:
+    reject_if(boundaries.rank != 1, "boundaries that are not a vector")
     return searchsorted(g, boundaries, values, out_int32=out_int32, right=right)
 
 

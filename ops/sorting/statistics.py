@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import torch
 
 from atenforge.ops import Builder, Dim, Tensor, aten, axes, known, lowers
+from atenforge.ops.core.arguments import below, reject_if
 from atenforge.ops.sorting.ordering import sort, topk
 from atenforge.ops.sorting.unique import run_starts
 
@@ -25,6 +26,7 @@ def _numbers(g: Builder, x: Tensor, dim: int) -> Tensor:
 
 @lowers(aten.kthvalue.default)
 def kthvalue(g: Builder, x: Tensor, k: Dim, dim: int, keepdim: bool) -> list[Tensor]:
+    reject_if(below(k, 1), "a `k` below 1")
     smallest = topk(g, x, k, dim, largest=False)
     return [g.take(y, dim, g.tensor([-1] if keepdim else -1)) for y in smallest] if x.rank else smallest
 
