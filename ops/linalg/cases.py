@@ -27,7 +27,7 @@ from atenforge.ops.linalg.spectral_cases import DTYPES
 _COMPLEX_QR = "autograd writes to the real part of a diagonal, a chain of views that changes the dtype"
 _BY_SHAPE = "autograd has one formula for wide matrices, one for square and one for tall ones"
 _PLAIN_SIZES = "PyTorch's definition, which autograd follows, takes plain sizes"
-_ILL_CONDITIONED = "a condition number of 1e7 makes one rounding 2e-9 of the largest element, on both sides"
+_ILL_CONDITIONED = "a condition number of 1e7 magnifies one rounding to 2e-9, on both sides"
 _OLD, _NEW = torch_version < "2.14", torch_version >= "2.14"
 _RESIDUALS = "whether the matrices are tall decides the rank of a batch's residuals"
 
@@ -74,7 +74,7 @@ CASES = [
         enabled_if=torch_version < "2.13",
     ),
     exact("solve.hard", systems.solve, samples=samples.systems, op=torch.linalg.solve, resize=redrawn).tolerance(
-        {torch.float64: (1e-12, 2e-9)}, of_scale=True, reason=_ILL_CONDITIONED
+        {torch.float64: (5e-9, 1e-12)}, reason=_ILL_CONDITIONED
     ),
     exact("linalg.inv", systems.inv, resize=redrawn),
     exact("linalg.inv_ex", systems.inv_ex, resize=redrawn),
@@ -91,7 +91,9 @@ CASES = [
     other("_linalg_det", aten._linalg_det, systems.det_with_factors),
     exact("linalg.slogdet", systems.slogdet, resize=redrawn),
     other("_linalg_slogdet", aten._linalg_slogdet, systems.slogdet_with_factors),
-    exact("slogdet.hard", systems.slogdet, samples=samples.invertible, op=torch.slogdet, resize=redrawn),
+    exact("slogdet.hard", systems.slogdet, samples=samples.invertible, op=torch.slogdet, resize=redrawn).tolerance(
+        {torch.float64: (1e-12, 2e-9)}, reason=_ILL_CONDITIONED
+    ),
     exact(
         "lu.saved_by_layout",
         systems.det,

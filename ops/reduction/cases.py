@@ -141,7 +141,13 @@ CASES = [
     ).judged_in_float64(reason=_STEPWISE),
     OpCase("gradient", calculus.gradient, resize=_with_distinct_coordinates)
     .judged_in_float64(reason=_STEPWISE)
-    .gradient_fixes_sizes(_PLAIN_SIZES),
+    .gradient_fixes_sizes(_PLAIN_SIZES)
+    .xfail(
+        reason="a file has no devices, so tensors on two of them are taken together",
+        stage="mismatch",
+        mode="errors",
+        matcher=lambda sample: any(x.is_meta for x in sample.tensors),
+    ),
     OpCase(
         "gradient.spacings",
         calculus.gradient,
