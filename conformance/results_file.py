@@ -18,7 +18,7 @@ BY_FLOAT64 = "judged by the float64 result"
 BY_FLOAT64_GRADIENT = "judged by the float64 gradient"
 BY_TYPES = "judged by a random gradient's shape and dtype"
 FIXED_DIMS = "with a dim fixed"
-NARROWED = "stopped by a check at sizes that the export warned of"
+NARROWED = "stopped by a check at some sizes"
 WEAKER_PASSES = (BY_FLOAT64, BY_FLOAT64_GRADIENT, BY_TYPES, FIXED_DIMS, NARROWED)
 _HEADER = {"format": "atenforge.results", "version": 1}
 

@@ -59,7 +59,10 @@ def _at_other_sizes(
         sample = case.resize(sample) if case.resize and sample else sample
         if sample is not None:
             with contextlib.suppress(NotApplicableError):
-                yield Answered.of(function, sample)
+                other = Answered.of(function, sample)
+                # For empty inputs, a few of PyTorch's ops take a short cut to another rank or dtype. No file can.
+                if other.types == example.types or 0 not in change.values():
+                    yield other
 
 
 def refilled(tensor: torch.Tensor, shape: list[int], generator: torch.Generator) -> torch.Tensor:

@@ -12,6 +12,7 @@ from atenforge.conformance.spec.gradients import Gradients, differentiate
 from atenforge.conformance.spec.samples import Sample
 from atenforge.converters.engine.torch_internals import pytree
 from atenforge.converters.errors import first_line
+from atenforge.converters.frontends.source import copy_with_gaps
 
 
 class NotApplicableError(Exception):
@@ -41,7 +42,7 @@ def answer(function: Callable[..., Any], sample: Sample, device: str = "cpu") ->
 
 def result_of(function: Callable[..., Any], sample: Sample) -> Any:
     """The sample is left as it was."""
-    given = sample.map_tensors(_copy)
+    given = sample.map_tensors(copy_with_gaps)
     try:
         with torch.no_grad():
             result = function(given.input, *given.args, **given.kwargs)
@@ -50,13 +51,6 @@ def result_of(function: Callable[..., Any], sample: Sample) -> Any:
     if result is NotImplemented:
         raise NotApplicableError("PyTorch rejects it: the operator returns NotImplemented")
     return result
-
-
-def _copy(x: torch.Tensor) -> torch.Tensor:
-    """With the gaps between its elements, which `clone` would close."""
-    if x.layout != torch.strided or x.is_contiguous() or 0 in x.stride():
-        return x.clone()
-    return torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device).copy_(x)
 
 
 def differentiated(function: Callable[..., Any], sample: Sample, order: int) -> tuple[Gradients, Sample]:

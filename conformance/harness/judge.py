@@ -105,7 +105,9 @@ class SampleJudge:
             trial = _trial(exporter, function, example, case, mode)
             self.process.load(trial.model)
             for failing in trial.runs:
-                if (outputs := self._outputs(trial, failing)) is None:
+                # A file can't change the number or the ranks of its results, as a split does with its sizes.
+                may_stop = bool(case.fixed_dims) or failing.types != example.types
+                if (outputs := self._outputs(trial, failing, may_stop=may_stop)) is None:
                     notes.append(NARROWED)
                 else:
                     notes.append(_check(case, setting, function, trial, failing, sample, outputs, exporter.calls.draws))
@@ -114,12 +116,12 @@ class SampleJudge:
         note = next(filter(None, [self.process.note, *notes, FIXED_DIMS * trial.has_fixed_dims]), "")
         return Outcome("passed", message=note, is_empty=not any(x.numel() for x in example.expected))
 
-    def _outputs(self, trial: Trial, run: Answered) -> list[torch.Tensor] | None:
-        """None if a check has stopped the run at sizes which the export warned of."""
+    def _outputs(self, trial: Trial, run: Answered, *, may_stop: bool) -> list[torch.Tensor] | None:
+        """None if one of the file's checks has stopped the run at other sizes than the sample's, and may."""
         try:
             return self.process.run([*run.sample.tensors, *trial.scalars])
         except StageError as error:
-            if trial.is_narrowed and run is not trial.runs[0] and failed_check(error):
+            if may_stop and run is not trial.runs[0] and failed_check(error):
                 return None
             raise
 

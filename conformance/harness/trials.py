@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from atenforge.conformance.harness.watching import Calls, WatchedSource
 from atenforge.conformance.spec.samples import Sample
 from atenforge.converters.request import Request
 
-_HOLDS_ONLY = "The file holds only for"
+_TENSOR = object()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,19 +27,27 @@ class Trial:
     runs: Sequence[Answered] = ()
     scalars: Sequence[torch.Tensor] = ()  # Fed after the sample's tensors.
     declared: Sequence[Sequence[int | None]] = ()  # As `WatchedSource` has it.
-    # The export warned that the file holds only for some sizes, so a check may fail at others.
-    is_narrowed: bool = False
     has_fixed_dims: bool = False
 
 
 def on_tensors(function: Callable[..., Any], sample: Sample) -> Callable[..., Any]:
     """The sample's call, as a function of its tensors alone."""
 
+    # Not the sample itself: the capture looks through all that a function can reach, for state.
+    blank = sample.map_tensors(lambda _: _TENSOR)
+    arguments, keywords = (blank.input, *blank.args), tuple(blank.kwargs.items())
+
     def call(*tensors: torch.Tensor) -> Any:
-        given = sample.with_tensors(tensors)
-        return function(given.input, *given.args, **given.kwargs)
+        remaining = iter(tensors)
+        return function(*_filled(arguments, remaining), **dict(_filled(keywords, remaining)))
 
     return call
+
+
+def _filled(value: Any, tensors: Iterator[torch.Tensor]) -> Any:
+    if value.__class__ in (list, tuple):
+        return value.__class__([_filled(item, tensors) for item in value])
+    return next(tensors) if value is _TENSOR else value
 
 
 def input_name(position: int) -> str:
@@ -74,8 +81,7 @@ class Exporter:
             source, input_names=names, dynamic_axes=dict(zip(names, axes, strict=False)), **self.options
         )
         try:
-            with warnings.catch_warnings(record=True) as warned, self._seeding():
-                warnings.filterwarnings("always", _HOLDS_ONLY)
+            with self._seeding():
                 program = request.convert().program
         finally:
             self.scalar_names = list(source.scalars)
@@ -86,7 +92,6 @@ class Exporter:
             program.model_proto.SerializeToString(),
             scalars=list(source.scalars.values()),
             declared=source.declared,
-            is_narrowed=any(str(warning.message).startswith(_HOLDS_ONLY) for warning in warned),
         )
 
     @contextlib.contextmanager

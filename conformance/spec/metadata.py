@@ -34,7 +34,7 @@ class OpCase:
         comparison: Asserts an invariant in place of equality. Shapes and dtypes are still compared.
         complex: If False, a complex sample may be refused, though it still may not be wrong.
         extremes: Also runs samples with NaN, infinities and huge integers put in. Reductions always do.
-        fixed_dims: Why the lowering may ask for a dynamic dim to be fixed. Without it, such a refusal fails.
+        fixed_dims: Why a dynamic dim may be refused, or a check may stop the run at some sizes. Without it, those fail.
         resize: Mends a sample that dynamic mode has resized, where the op has preconditions that PyTorch doesn't
             check (sorted, well-conditioned); or returns None if they can't hold at that size.
         plain: Also runs without the legalizer, to watch a gap in the runtime.

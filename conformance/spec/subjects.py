@@ -75,7 +75,8 @@ class Subject:
         if mode == "errors":
             return [] if self.case.op or self.case.wrangler else rejected_samples(self.info, seed)
         if mode == "strided":
-            return strided_samples(_usual(self, dtype, seed))
+            # Private kernels, which `op` may be, take it for granted that their arguments are contiguous.
+            return [] if self.case.op else strided_samples(_usual(self, dtype, seed))
         return _numerics(self, dtype, seed) if mode == "numerics" else _usual(self, dtype, seed)
 
 

@@ -18,6 +18,7 @@ from atenforge.converters.engine.variables import Variable, map_nested, read, wr
 from atenforge.converters.errors import Problem, first_line
 from atenforge.ops import Builder, Mutating, OpenList, Sym, Tensor, UnsupportedError, same_shape
 from atenforge.ops.core.compounds import compound_lowering, layout_of
+from atenforge.ops.core.dtypes import dtype_name
 from atenforge.ops.core.inference import op_set
 from atenforge.ops.core.registry import lowerings
 from atenforge.ops.core.tensor import Origin
@@ -90,7 +91,11 @@ class Interpreter:
         lowered = self.lower(op, values, None if examples is None else len(examples))
         for name, value in lowered.writes.items():
             bound[name].write(value)
+        if not schema(op).returns and isinstance(bound.get("out"), list):
+            return self._write_list(bound["out"], lowered.result)
         if targets := _returned_arguments(op):
+            if example is None:
+                _require_castable(op, [values[name] for name in targets], lowered.result)
             return self._write_results(bound, targets, lowered.result)
         call = _Call(op, bound, values)
         if not isinstance(lowered.result, list | tuple):
@@ -135,6 +140,13 @@ class Interpreter:
         for name, value in zip(targets, result if len(targets) > 1 else [result], strict=True):
             self._overwrite(bound[name], value, may_resize=name != "self")
         return [bound[name] for name in targets] if len(targets) > 1 else bound[targets[0]]
+
+    def _write_list(self, targets: Sequence[Variable], results: Sequence[Tensor]) -> None:
+        """For an op whose `out=` is a list. It returns nothing."""
+        if len(targets) != len(results):
+            raise UnsupportedError(f"it has {len(results)} results, but out holds {len(targets)} tensors")
+        for target, value in zip(targets, results, strict=True):
+            self._overwrite(target, value, may_resize=True)
 
     def _overwrite(self, target: Variable, value: Tensor, *, may_resize: bool) -> None:
         old = target.read()
@@ -183,6 +195,18 @@ def _returned_arguments(op: OpOverload) -> list[str]:
     if not written:
         return []
     return written[-len(schema(op).returns) :] if returns_them and written[0] != "self" else written[:returns_them]
+
+
+def _require_castable(op: OpOverload, targets: Sequence[Any], result: Any) -> None:
+    """For a call that PyTorch has not seen. Elementwise ops cast to `out`; of the others, some do and some raise."""
+    casts = torch.Tag.pointwise in op.tags or not any(p.written and p.keyword_only for p in schemas.parameters(op))
+    for target, value in zip(targets, result if len(targets) > 1 else [result], strict=True):
+        if not isinstance(value, Tensor) or value.dtype == target.dtype:
+            continue
+        if not (casts and torch.can_cast(value.dtype, target.dtype)):
+            raise UnsupportedError(
+                f"its result is {dtype_name(value.dtype)}, but goes to a {dtype_name(target.dtype)} tensor"
+            )
 
 
 def _require_plain_memory(variable: Variable, storage_offset: object) -> None:

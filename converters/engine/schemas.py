@@ -103,7 +103,9 @@ def twin(op: OpOverload) -> OpOverload | None:
     for candidate in overloads(name):
         left_out = (*_ABOUT_MEMORY, "dtype") if _takes_dtype_from_out(op) else _ABOUT_MEMORY
         theirs = [p for p in parameters(candidate) if p.name not in left_out]
-        if not any(p.written for p in theirs) and [p.type for p in theirs] == [p.type for p in ours]:
+        # An op that also updates an argument, as batch norm does, still does so without `out`.
+        writes = [p.written and len(inputs) < len(parameters(op)) for p in ours]
+        if [p.written for p in theirs] == writes and [p.type for p in theirs] == [p.type for p in ours]:
             return candidate
     return None
 

@@ -74,6 +74,13 @@ def tensor_inputs(source: Source) -> list[torch.Tensor]:
     return [leaf for leaf in structures.leaves((source.args, source.kwargs)) if isinstance(leaf, torch.Tensor)]
 
 
+def copy_with_gaps(x: torch.Tensor) -> torch.Tensor:
+    """`clone` would close the gaps between a slice's elements, and a few ops can tell."""
+    if type(x) is not torch.Tensor or x.layout != torch.strided or x.is_contiguous() or 0 in x.stride():
+        return x.clone()
+    return torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device).copy_(x)
+
+
 def resized(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
     """`tensor` cut or repeated to `shape`, so that its values stay valid: token ids, masks, indices."""
     if list(tensor.shape) == list(shape):

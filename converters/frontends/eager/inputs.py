@@ -18,6 +18,7 @@ from atenforge.converters.errors import ExportError
 from atenforge.converters.frontends import structures
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.tensors import Traced
+from atenforge.converters.frontends.source import copy_with_gaps
 from atenforge.converters.frontends.structures import Leaf
 from atenforge.ops import Sym, UnsupportedError
 from atenforge.ops.core.compounds import is_compound
@@ -189,7 +190,7 @@ def _tensor(trace: Trace, described: Input, example: torch.Tensor) -> Traced:
             if (other := trace.size(size).example) != n:
                 raise UnsupportedError(f"its axis {axis} is {n}, but another axis named {shape[axis]} is {other}")
     variable = Variable(value)
-    actual = example.detach().resolve_conj().clone()
+    actual = copy_with_gaps(example.detach().resolve_conj())
     if trace.layouts.enabled:
         variable.example = trace.layouts.of_input(value, actual)
         trace.guesses_sizes |= variable.example is not actual

@@ -31,6 +31,7 @@ from atenforge.converters.frontends.eager.gradients import (  # noqa: F401  Some
     triggers,
 )
 from atenforge.converters.frontends.eager.overrides import construction, higher_order, layout
+from atenforge.converters.frontends.eager.overrides.failures import call_override
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.scalars import as_scalar, forced
 from atenforge.converters.frontends.eager.values.tensors import Traced
@@ -117,7 +118,7 @@ class _Functions(TorchFunctionMode):
             override = higher_order.handler(function.name())
         if override is not None and not self._trace.is_transformed:
             with self:
-                result = override(self._trace, *args, **kwargs)
+                result = call_override(self._trace, override, function, args, kwargs)
             if result is not NotImplemented:
                 return result
         if self._trace.plan.takes_gradients and composites.may_stay_whole(self._trace, function, (args, kwargs)):

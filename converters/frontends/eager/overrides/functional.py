@@ -93,6 +93,22 @@ def _adaptive_avg_pool1d(trace: Trace, input: torch.Tensor, output_size: Any) ->
     return call(trace, aten.adaptive_avg_pool1d.default, input, [*map(trace.number, sizes)])
 
 
+def _adaptive_max_pool(rank: int, *, with_indices: bool) -> Callable[..., Any]:
+    """A size of None stands for the input's, which may be dynamic."""
+
+    def pool(trace: Trace, input: torch.Tensor, output_size: Any, return_indices: bool = False) -> Any:
+        sizes = output_size if isinstance(output_size, list | tuple) else [output_size] * rank
+        if len(sizes) != rank or input.ndim < rank:
+            return NotImplemented
+        sizes = [n if size is None else trace.number(size) for size, n in zip(sizes, input.shape[-rank:], strict=True)]
+        if not any(isinstance(size, TracedScalar) for size in sizes):
+            return NotImplemented
+        results = call(trace, getattr(aten, f"adaptive_max_pool{rank}d").default, input, sizes)
+        return results if with_indices or return_indices else results[0]
+
+    return pool
+
+
 def _pool_over_everything(rank: int, reduce: Callable[..., torch.Tensor]) -> Callable[..., Any]:
     """`avg_pool2d(x, x.shape[2:])` has a kernel that no attribute of ONNX's can hold."""
 
@@ -113,6 +129,9 @@ def _pool_over_everything(rank: int, reduce: Callable[..., torch.Tensor]) -> Cal
 for _rank in (1, 2, 3):
     overrides(getattr(functional, f"avg_pool{_rank}d"))(_pool_over_everything(_rank, torch.mean))
     overrides(getattr(functional, f"max_pool{_rank}d"))(_pool_over_everything(_rank, torch.amax))
+    _name = f"adaptive_max_pool{_rank}d"
+    overrides(getattr(functional, _name))(_adaptive_max_pool(_rank, with_indices=False))
+    overrides(getattr(functional, f"{_name}_with_indices"))(_adaptive_max_pool(_rank, with_indices=True))
 
 
 def _lookup_with_max_norm(lookup: Callable[..., torch.Tensor]) -> Callable[..., Any]:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from atenforge.converters.frontends.eager.overrides.failures import call_override
 from atenforge.converters.frontends.eager.values.tensors import Traced
 
 Override = TypeVar("Override", bound=Callable[..., Any])
@@ -54,7 +55,7 @@ def _as_method(name: str, override: Callable[..., Any], in_transforms: bool) -> 
         if not x.owner.is_open:
             return getattr(x.left_behind(), name)(*args, **kwargs)
         applies = in_transforms or not x.owner.is_transformed
-        result = override(x.owner, x, *args, **kwargs) if applies else NotImplemented
+        result = call_override(x.owner, override, original, (x, *args), kwargs) if applies else NotImplemented
         return original(x, *args, **kwargs) if result is NotImplemented else result
 
     return traced_method

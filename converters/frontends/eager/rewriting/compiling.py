@@ -8,6 +8,7 @@ import collections
 import dis
 import itertools
 import warnings
+import weakref
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -16,10 +17,21 @@ from atenforge.converters.frontends.eager.rewriting.sources import Definition, n
 from atenforge.converters.frontends.eager.rewriting.statements import rewrite_function
 
 _OPERATORS = {code for name, code in dis.opmap.items() if name.startswith(("BINARY_", "INPLACE_", "COMPARE_OP"))}
+# A rewrite takes longer than a small model's export, and torch's own functions need theirs again and again.
+_REWRITTEN: weakref.WeakKeyDictionary[CodeType, dict[object, CodeType | None]] = weakref.WeakKeyDictionary()
 
 
 def rewritten_code(function: FunctionType, runtime: object) -> CodeType | None:
     """None if its source is missing, or is no longer what it was compiled from."""
+    code = function.__code__
+    # Code objects from two files or two classes may be equal.
+    known, place = _REWRITTEN.setdefault(code, {}), (code.co_filename, function.__qualname__, runtime)
+    if known.get(place) is None:
+        known[place] = _rewritten_code(function, runtime)
+    return known[place]
+
+
+def _rewritten_code(function: FunctionType, runtime: object) -> CodeType | None:
     code = function.__code__
     for definition in sources.definitions(code, function.__globals__):
         _keep_only_the_body(definition)

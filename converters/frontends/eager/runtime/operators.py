@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from atenforge.converters.frontends.eager.overrides import construction
 from atenforge.converters.frontends.eager.runtime.branches import Side, either, select, truth
 from atenforge.converters.frontends.eager.trace import current
 from atenforge.converters.frontends.eager.values.lists import is_open_list
@@ -45,12 +46,14 @@ def _are_traced_sequences(a: Any, b: Any) -> bool:
     """Python would compare them item by item, and ask each result whether it is true."""
     if not any(isinstance(a, kind) and isinstance(b, kind) for kind in (tuple, list)):
         return False
-    return not (is_open_list(a) or is_open_list(b)) and len(a) == len(b) and any(map(is_traced, (*a, *b)))
+    return not (is_open_list(a) or is_open_list(b)) and any(map(is_traced, (*a, *b)))
 
 
 def _equal(a: Any, b: Any) -> Any:
     if not _are_traced_sequences(a, b):
         return a == b
+    if len(a) != len(b):
+        return False
     return functools.reduce(operator.and_, (x is y or truth(_equal(x, y)) for x, y in zip(a, b, strict=True)))
 
 
@@ -64,7 +67,7 @@ def _contained(element: Any, container: Any) -> Any:
     if isinstance(container, torch.Tensor):
         return truth((container == element).any())
     if is_open_list(container):
-        return truth((torch.tensor(container, dtype=torch.float64) == element).any())
+        return truth((construction.tensor(container.trace, container, torch.float64) == element).any())
     if isinstance(container, range) and isinstance(element, TracedInt) and container:
         low, high = sorted((container[0], container[-1]))
         return (element >= low) & (element <= high) & ((element - low) % container.step == 0)

@@ -97,7 +97,8 @@ def _reduced(items: Any, reduce: Callable[[torch.Tensor], torch.Tensor]) -> Any:
     """One value from a list that holds a Run: a number if its items are numbers."""
     whole = items.packed()
     if whole.of_scalars:
-        return reduce(torch.tensor(items, dtype=whole.flat.dtype)).item()
+        # Not `torch.tensor`, which has no override inside the functions of `torch.nn.functional`.
+        return reduce(construction.tensor(items.trace, items, whole.flat.dtype)).item()
     return reduce(construction.stacked_items(items))
 
 
