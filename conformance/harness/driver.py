@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from types import TracebackType
@@ -12,6 +13,7 @@ from typing import Any
 import torch
 
 from atenforge.conformance.devices import CUDA_DEVICES
+from atenforge.conformance.harness.batches import MOST_SAMPLES, may_share_a_file, run_batch
 from atenforge.conformance.harness.device_process import DeviceProcess
 from atenforge.conformance.harness.errors import DeviceError
 from atenforge.conformance.harness.judge import Outcome, SampleJudge
@@ -79,14 +81,13 @@ class Harness:
             setting = Setting(subject.variant, dtype, mode, self.device, self.environment)
             quota = EXHAUSTIVE if self.exhaustive else QUICK
             selection = select(subject, setting, quota, seed=self.seed, only=self.only_sample)
-            run = functools.partial(self._run_sample, family, subject, setting, selection.samples)
-            yield from map(run, selection.required)
-            telling = 0
-            for result in map(run, selection.candidates):
-                yield result
-                telling += result.row.outcome != "inapplicable" and not result.outcome.is_empty
-                if telling == selection.wanted:
-                    break
+            run = functools.partial(self._run_samples, family, subject, setting, selection.samples)
+            yield from run(selection.required)
+            candidates, wanted = iter(selection.candidates), selection.wanted
+            while numbers := list(itertools.islice(candidates, wanted)):
+                for result in run(numbers):
+                    yield result
+                    wanted -= result.row.outcome != "inapplicable" and not result.outcome.is_empty
 
     def applies(self, file: ExpectationsFile) -> bool:
         return not file.unmet_conditions(self._conditions())
@@ -114,15 +115,25 @@ class Harness:
             **conditions,
         )
 
-    def _run_sample(
-        self, family: str, subject: Subject, setting: Setting, samples: Sequence[Sample], number: int
-    ) -> Result:
-        listed = self.listed(family, subject.test_id(setting.dtype), setting.mode, number)
-        # Random ops and `resize` functions draw numbers too. A sample gets the same ones whatever ran before it.
-        with seeded(zlib.crc32(f"{self.seed} {subject.name} {number}".encode())):
-            outcome = self.judge.run(subject, setting, samples[number], listed)
-        row = self.row(family, subject.name, setting.dtype, setting.mode, number, outcome)
-        return Result(row, samples[number], outcome)
+    def _run_samples(
+        self, family: str, subject: Subject, setting: Setting, samples: Sequence[Sample], numbers: Sequence[int]
+    ) -> Iterator[Result]:
+        listed = {n: self.listed(family, subject.test_id(setting.dtype), setting.mode, n) for n in numbers}
+
+        def alone(number: int) -> Outcome:
+            # Random ops and `resize` functions draw numbers too. A sample gets the same ones whatever ran before it.
+            with seeded(zlib.crc32(f"{self.seed} {subject.name} {number}".encode())):
+                return self.judge.run(subject, setting, samples[number], listed[number])
+
+        def outcomes(batch: Sequence[int]) -> Iterator[Outcome]:
+            return run_batch(self.judge, subject, setting, [samples[n] for n in batch], lambda i: alone(batch[i]))
+
+        shared = [n for n in numbers if not listed[n] and may_share_a_file(subject, setting, samples[n])]
+        batches = [shared[start : start + MOST_SAMPLES] for start in range(0, len(shared), MOST_SAMPLES)]
+        for batch in batches + [[n] for n in sorted(set(numbers) - set(shared))]:
+            for number, outcome in zip(batch, outcomes(batch), strict=True):
+                row = self.row(family, subject.name, setting.dtype, setting.mode, number, outcome)
+                yield Result(row, samples[number], outcome)
 
     def _conditions(self) -> dict[str, Any]:
         pins = {"torch": self.environment.torch.partition("+")[0], "onnxruntime": self.environment.onnxruntime}

@@ -29,6 +29,10 @@ class Answered:
         return Answered(sample, answer(function, sample))
 
     @property
+    def is_empty(self) -> bool:
+        return not any(x.numel() for x in self.expected)
+
+    @property
     def types(self) -> list[tuple[int, torch.dtype]]:
         """What a file can't change with its inputs' sizes."""
         return [(x.ndim, x.dtype) for x in (*self.sample.tensors, *self.expected)]

@@ -7,20 +7,17 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-import torch
-
+from atenforge.conformance.harness.checking import check
 from atenforge.conformance.harness.device_process import DeviceProcess
 from atenforge.conformance.harness.dynamic import dynamic_trial
-from atenforge.conformance.harness.eager import Answered, NotApplicableError, answer, differentiated
+from atenforge.conformance.harness.eager import Answered, NotApplicableError, differentiated
 from atenforge.conformance.harness.errors import StageError
 from atenforge.conformance.harness.out_variants import with_out
 from atenforge.conformance.harness.rejections import require_rejection
 from atenforge.conformance.harness.resized_gradients import resized_gradients_trial
-from atenforge.conformance.harness.rounding import answer_in_float64, compare_gradients
-from atenforge.conformance.harness.trials import Exporter, Trial
+from atenforge.conformance.harness.trials import Exporter, Output, Trial
 from atenforge.conformance.harness.watching import Calls
-from atenforge.conformance.results_file import BY_FLOAT64, BY_FLOAT64_GRADIENT, BY_TYPES, FIXED_DIMS, NARROWED
-from atenforge.conformance.spec.comparison import MismatchError, Results, compare_types
+from atenforge.conformance.results_file import FIXED_DIMS, NARROWED
 from atenforge.conformance.spec.entries import GRADIENT_ORDERS, Expectation, Mode, Setting, Stage
 from atenforge.conformance.spec.gradients import Gradients
 from atenforge.conformance.spec.metadata import OpCase
@@ -79,7 +76,7 @@ class SampleJudge:
             # A sample of our own is a valid call, and has a first derivative if its case says so.
             is_promised = subject.case.samples and setting.mode in _MODES_OF_EVERY_VALID_CALL
             return Outcome("failed" if is_promised else "inapplicable", message=str(error))
-        overloads = sorted(map(str, exporter.calls.ops))
+        overloads = sorted(map(str, exporter.calls.ops[0]))
         return dataclasses.replace(outcome, overloads=overloads).held_to(expectation)
 
     def exporter(self, mode: Mode) -> Exporter:
@@ -110,16 +107,16 @@ class SampleJudge:
                 if (outputs := self._outputs(trial, failing, may_stop=may_stop)) is None:
                     notes.append(NARROWED)
                 else:
-                    notes.append(_check(case, setting, function, trial, failing, sample, outputs, exporter.calls.draws))
+                    notes.append(check(case, setting, function, failing, sample, outputs, draws=exporter.calls.draws))
         except StageError as error:
             return _failure(error, case, mode, trial, example, failing)
         note = next(filter(None, [self.process.note, *notes, FIXED_DIMS * trial.has_fixed_dims]), "")
-        return Outcome("passed", message=note, is_empty=not any(x.numel() for x in example.expected))
+        return Outcome("passed", message=note, is_empty=example.is_empty)
 
-    def _outputs(self, trial: Trial, run: Answered, *, may_stop: bool) -> list[torch.Tensor] | None:
+    def _outputs(self, trial: Trial, run: Answered, *, may_stop: bool) -> list[Output] | None:
         """None if one of the file's checks has stopped the run at other sizes than the sample's, and may."""
         try:
-            return self.process.run([*run.sample.tensors, *trial.scalars])
+            return trial.outputs(self.process.run([*run.sample.tensors, *trial.scalars]))
         except StageError as error:
             if may_stop and run is not trial.runs[0] and failed_check(error):
                 return None
@@ -176,43 +173,6 @@ def _failure(
     return Outcome("xfailed" if is_allowed else "failed", error.stage, message, error.largest_error, (), trial, failing)
 
 
-def _check(
-    case: OpCase,
-    setting: Setting,
-    function: Callable[..., Any],
-    trial: Trial,
-    run: Answered,
-    original: Sample,
-    outputs: list[torch.Tensor],
-    draws: bool,
-) -> str:
-    """Returns a note if the results passed in a weaker way than usual."""
-    expected, note = run.expected, ""
-    # Only after the CPU has taken the sample, since an index out of bounds would ruin the GPU's context.
-    if setting.environment.reference != "cpu":
-        expected = answer(function, run.sample, setting.environment.reference)
-    runtime_sizes = outputs.pop().tolist() if any(None in shape for shape in trial.declared) else []
-    actual = [_restored(x, expected[i : i + 1]) for i, x in enumerate(outputs)]
-    tolerances = [entry for entry in case.tolerances if entry.scope.matches(setting, original)]
-    results = Results(run.sample, actual, expected, tolerances)
-    try:
-        _compare_types(results)
-        if setting.mode not in GRADIENT_ORDERS:
-            note = BY_FLOAT64 * _compare(case, results, lambda: answer_in_float64(function, run.sample))
-        elif draws and (case.nondeterministic or setting.mode == "dynamic_backward"):
-            # Otherwise what is drawn after seeding the generator, as OpInfos do, is a constant of the file.
-            note = BY_TYPES
-        elif compare_gradients(results, function):
-            note = BY_FLOAT64_GRADIENT
-        for output, shape in zip(actual, trial.declared, strict=False):
-            declared = [runtime_sizes.pop(0) if size is None else size for size in shape]
-            if declared != list(output.shape):
-                raise MismatchError(f"the lowering declares the shape {declared} for a {list(output.shape)} result")
-    except AssertionError as error:
-        raise StageError("mismatch", str(error), getattr(error, "largest_error", None)) from error
-    return note
-
-
 _MODES_OF_EVERY_VALID_CALL = ("static", "numerics", "dynamic", "export", "plain", "backward")
 # A lowering that crashes has not refused, so no xfail excuses it.
 _BUG = "a bug in the converter:\n"
@@ -220,34 +180,3 @@ _BUG = "a bug in the converter:\n"
 
 def _first_cause(error: BaseException | None) -> BaseException | None:
     return error.problems[0].cause if isinstance(error, UnsupportedModelError) else error
-
-
-def _compare_types(results: Results) -> None:
-    if len(results.actual) != len(results.expected):
-        raise MismatchError(f"{len(results.actual)} outputs instead of {len(results.expected)}")
-    for position, (actual, expected) in enumerate(zip(results.actual, results.expected, strict=True)):
-        compare_types(actual, expected, f"output {position}")
-
-
-def _compare(case: OpCase, results: Results, in_float64: Callable[[], Sequence[torch.Tensor]]) -> bool:
-    """Whether any result needed the float64 one in order to pass."""
-    exact: Sequence[torch.Tensor] = ()
-    if case.comparison:
-        case.comparison(results)
-    elif not case.nondeterministic:
-        for position, (actual, expected) in enumerate(zip(results.actual, results.expected, strict=True)):
-            if position in case.shape_only:
-                continue
-            try:
-                results.assert_close(actual, expected, f"output {position}")
-            except MismatchError:
-                if not any(entry.in_float64 for entry in results.tolerances):
-                    raise
-                exact = exact or in_float64()
-                results.assert_close(actual, expected, f"output {position}", exact[position])
-    return bool(exact)
-
-
-def _restored(output: torch.Tensor, expected: Sequence[torch.Tensor]) -> torch.Tensor:
-    packed = output.shape[-1:] == (2,) and output.is_floating_point() and output.dtype != torch.bfloat16
-    return torch.view_as_complex(output) if packed and expected and expected[0].is_complex() else output

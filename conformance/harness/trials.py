@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 import torch
@@ -19,6 +19,11 @@ from atenforge.converters.request import Request
 _TENSOR = object()
 
 
+class Output(NamedTuple):
+    value: torch.Tensor
+    declared_shape: list[int]
+
+
 @dataclasses.dataclass(frozen=True)
 class Trial:
     """A file, and what to run it on."""
@@ -28,6 +33,12 @@ class Trial:
     scalars: Sequence[torch.Tensor] = ()  # Fed after the sample's tensors.
     declared: Sequence[Sequence[int | None]] = ()  # As `WatchedSource` has it.
     has_fixed_dims: bool = False
+
+    def outputs(self, values: list[torch.Tensor]) -> list[Output]:
+        """From what a run of the file gave."""
+        sizes = iter(values.pop().tolist() if any(None in shape for shape in self.declared) else ())
+        shapes = ([next(sizes) if size is None else size for size in shape] for shape in self.declared)
+        return [*map(Output, values, shapes)]
 
 
 def on_tensors(function: Callable[..., Any], sample: Sample) -> Callable[..., Any]:

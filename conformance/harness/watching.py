@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -19,12 +20,19 @@ from atenforge.ops.core.targets import Target
 
 _LARGEST_FED = 2**31
 
+# An exported function calls this between two samples. It is an op so that it reaches the engine, in order.
+_LIBRARY = torch.library.Library("atenforge_harness", "DEF")
+_LIBRARY.define("end_of_sample() -> ()")
+_LIBRARY.impl("end_of_sample", lambda: None, "CompositeExplicitAutograd")
+END_OF_SAMPLE = torch.ops.atenforge_harness.end_of_sample.default
+
 
 @dataclasses.dataclass
 class Calls:
     """What an export asked of the engine, also if it then failed."""
 
-    ops: set[OpOverload] = dataclasses.field(default_factory=set)
+    # By the position of the sample that called them, since one function may hold several.
+    ops: dict[int, set[OpOverload]] = dataclasses.field(default_factory=lambda: collections.defaultdict(set))
     reached: set[str] = dataclasses.field(default_factory=set)  # The overloads whose lowerings have run.
     reached_for_compounds: set[str] = dataclasses.field(default_factory=set)
     draws: bool = False  # Whether a call takes random numbers.
@@ -39,11 +47,15 @@ class _Watching(Interpreter):
         self.scalars: dict[str, torch.Tensor] = {}
         self._fed: dict[str, Any] = {}
         self._is_in_call = False
+        self._position = 0
 
     def call(self, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any], example: Any = None) -> Any:
+        if op is END_OF_SAMPLE:
+            self._position += 1
+            return None
         if self._is_in_call:  # A part of a composite op.
             return super().call(op, args, kwargs, example)
-        self._calls.ops.add(op)
+        self._calls.ops[self._position].add(op)
         self._calls.draws |= _draws(op, args, kwargs)
         self._is_in_call = True
         try:

@@ -71,6 +71,10 @@ class _Walk:
 
 
 def _rebuild(value: Any, path: Path, walk: _Walk) -> Any:
+    if type(value) is tuple or type(value) is list:  # As pytree would, only sooner.
+        return type(value)([_rebuild(member, (*path, str(i)), walk) for i, member in enumerate(value)])
+    if isinstance(value, torch.Tensor) and type(value) not in pytree.SUPPORTED_NODES:
+        return _rebuild_leaf(value, path, walk)
     found, structure = pytree.tree_flatten_with_path(value)
     members = [_rebuild_leaf(leaf, (*path, *map(_key_name, keys)), walk) for keys, leaf in found]
     return pytree.tree_unflatten(members, structure) if walk.copies else value

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import onnx
 import onnx_ir as ir
+import torch
 
 import atenforge
 from atenforge.converters.errors import ExportError
@@ -74,6 +76,11 @@ def _after_passes(g: Builder) -> Graph:
     return edits.result()
 
 
+@functools.lru_cache(maxsize=4096)
+def _tensor_type(dtype: torch.dtype, *shape: int | str) -> onnx.TypeProto:
+    return onnx.helper.make_tensor_type_proto(ONNX_TYPES[dtype], shape)
+
+
 class _Assembler:
     def __init__(
         self, g: Builder, outputs: Sequence[Tensor], output_names: Sequence[str], default_names: Sequence[str]
@@ -93,7 +100,6 @@ class _Assembler:
         self._domains: set[str] = set()
         self._counter = itertools.count()
         self._dim_names: dict[Sym, str] = {}
-        self._types: dict[tuple[object, ...], onnx.TypeProto] = {}
         self._taken = {*output_names, *(x.name for x in g.main.inputs)}
         numbered = ["output"] if len(outputs) == 1 else [f"output_{i}" for i in range(len(outputs))]
         defaults = default_names or numbered
@@ -196,10 +202,7 @@ class _Assembler:
         return self._names[x]
 
     def _type(self, x: Tensor) -> onnx.TypeProto:
-        shape = [*map(self._dim, x.shape)]
-        if (key := (x.dtype, *shape)) not in self._types:
-            self._types[key] = onnx.helper.make_tensor_type_proto(ONNX_TYPES[x.dtype], shape)
-        return self._types[key]
+        return _tensor_type(x.dtype, *map(self._dim, x.shape))
 
     def _dim(self, size: Dim) -> int | str:
         if isinstance(size, int):

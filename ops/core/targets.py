@@ -50,10 +50,9 @@ class Signature:
 
 @functools.cache
 def specified_signature(op: str, opset: int) -> Signature:
-    try:
-        schema = onnx.defs.get_schema(op, opset)
-    except onnx.defs.SchemaError:
-        raise UnsupportedError(f"ONNX has no {op} at opset {opset}") from None
+    if not onnx.defs.has(op, opset):
+        raise UnsupportedError(f"ONNX has no {op} at opset {opset}")
+    schema = onnx.defs.get_schema(op, opset)
     dtypes = {c.type_param_str: _dtypes(c.allowed_type_strs) for c in schema.type_constraints}
     inputs, outputs = (tuple(formal.type_str for formal in side) for side in (schema.inputs, schema.outputs))
     if former_attribute(op, opset):

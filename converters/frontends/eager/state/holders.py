@@ -150,7 +150,7 @@ _OPAQUE: dict[Any, _Opaque] = {
     np.ndarray: _Opaque(np.copy, np.copyto, np.ndarray.tobytes),
     random.Random: _Opaque(lambda x: x.getstate(), lambda x, state: x.setstate(state), hash),
     np.random.RandomState: _Opaque(
-        lambda x: x.get_state(), lambda x, s: x.set_state(s), lambda s: s[1].tobytes().hex() + repr(s[2:])
+        lambda x: x.get_state(), lambda x, s: x.set_state(s), lambda s: s[1].tobytes() + repr(s[2:]).encode()
     ),
     np.random.Generator: _Opaque(
         lambda x: copy.deepcopy(x.bit_generator.state), lambda x, s: setattr(x.bit_generator, "state", s)
