@@ -1,8 +1,11 @@
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 
-from atenforge.conformance import OpCase
+from atenforge.conformance import OpCase, Sample
 from atenforge.ops import FLOATS, INTEGERS, aten
 from atenforge.ops.fft import samples, short_time, transforms, windows
 
@@ -31,12 +34,25 @@ def _summed(case: OpCase) -> OpCase:
     )
 
 
+def _transforms_one_dim(given: Sample) -> bool:
+    chosen = given.kwargs.get("dim") if given.kwargs.get("s") is None else given.kwargs["s"]
+    return given.input.ndim == 1 if chosen is None else isinstance(chosen, int) or len(chosen) == 1
+
+
+def _transform(lowering: Callable[..., Any], dims: str) -> OpCase:
+    case = _summed(OpCase(f"fft.{lowering.__name__}{dims}", lowering)).gradient_fixes_sizes(_CUT_OR_PADDED)
+    if lowering is transforms.ihfft and dims:
+        case.xfail(
+            reason="over one dim PyTorch forgets to write `out`, and we write it",
+            stage="mismatch",
+            mode="out",
+            matcher=_transforms_one_dim,
+        )
+    return case
+
+
 CASES = [
-    *(
-        _summed(OpCase(f"fft.{f.__name__}{dims}", f)).gradient_fixes_sizes(_CUT_OR_PADDED)
-        for f in _TRANSFORMS
-        for dims in ("", "2", "n")
-    ),
+    *(_transform(lowering, dims) for lowering in _TRANSFORMS for dims in ("", "2", "n")),
     OpCase(
         "_fft_c2c", transforms.complex_to_complex, samples=samples.complex_to_complex, op=aten._fft_c2c, dtypes=_COMPLEX
     ),

@@ -73,8 +73,13 @@ CASES = [
         dtypes=[torch.float32, torch.float64],
         enabled_if=torch_version < "2.13",
     ),
-    exact("solve.hard", systems.solve, samples=samples.systems, op=torch.linalg.solve, resize=redrawn).tolerance(
-        {torch.float64: (5e-9, 1e-12)}, reason=_ILL_CONDITIONED
+    exact("solve.hard", systems.solve, samples=samples.systems, op=torch.linalg.solve, resize=redrawn)
+    .tolerance({torch.float64: (5e-9, 1e-12)}, reason=_ILL_CONDITIONED)
+    .tolerance(
+        {torch.float64: (1e-12, 2e-10)},
+        of_scale=True,
+        matcher=lambda given: given.input.shape[-1] == 64,
+        reason="of so many elements some are small, and carry the error of the largest: 5e-11 of it",
     ),
     exact("linalg.inv", systems.inv, resize=redrawn),
     exact("linalg.inv_ex", systems.inv_ex, resize=redrawn),
@@ -160,13 +165,15 @@ CASES = [
     exact("pinverse", least_squares.pinverse, resize=redrawn),
     exact("pinv.hard", least_squares.pinv, samples=samples.clear_rank, op=torch.linalg.pinv, resize=redrawn),
     exact("pinv.rcond", least_squares.pinverse, samples=samples.cutoffs, op=torch.linalg.pinv, resize=redrawn),
-    exact("linalg.lstsq", least_squares.lstsq, resize=redrawn, fixed_dims=_RESIDUALS).gradient_fixes_sizes(_BY_SHAPE),
+    exact(
+        "linalg.lstsq", least_squares.lstsq, resize=samples.with_a_right_side, fixed_dims=_RESIDUALS
+    ).gradient_fixes_sizes(_BY_SHAPE),
     exact(
         "lstsq.hard",
         least_squares.lstsq,
         samples=samples.deficient_systems,
         op=torch.linalg.lstsq,
-        resize=redrawn,
+        resize=samples.with_a_right_side,
         fixed_dims=_RESIDUALS,
     ),
     exact("linalg.norm", norms.norm).gradient_fixes_sizes(_PLAIN_SIZES),
@@ -175,7 +182,9 @@ CASES = [
     other("nuclear_norm", lambda a: aten.nuclear_norm(a[0]), norms.nuclear_norm),
     other("nuclear_norm.dim", lambda a: aten.nuclear_norm.dim(a, [-1, 0], True), norms.nuclear_norm_over),
     exact("linalg.cond", norms.cond, resize=redrawn).gradient_fixes_sizes(_PLAIN_SIZES),
-    exact("cond.orders", norms.cond, samples=samples.condition_orders, op=torch.linalg.cond, resize=redrawn),
+    exact("cond.orders", norms.cond, samples=samples.condition_orders, op=torch.linalg.cond, resize=redrawn).tolerance(
+        {torch.float64: (1e-11, 1e-12)}, reason="a condition number of 1e4 magnifies one rounding to 2e-12"
+    ),
     exact("linalg.matrix_power", powers.matrix_power, resize=redrawn),
     other("matrix_power", lambda a: torch.matrix_power(a, -5), powers.matrix_power),
     exact("matrix_exp", powers.matrix_exp),

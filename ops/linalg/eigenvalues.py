@@ -9,7 +9,8 @@ import math
 
 import torch
 
-from atenforge.ops import Builder, Dim, Tensor, aten, lowers
+from atenforge.ops import HALVES, Builder, Dim, Tensor, aten, lowers
+from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.linalg import schur
 from atenforge.ops.linalg.matrices import (
     EPSILON,
@@ -72,6 +73,7 @@ def _turned_real(g: Builder, vectors: Tensor) -> Tensor:
 
 def _decompose(g: Builder, a: Tensor, *, vectors: bool) -> list[Tensor]:
     """[Λ, V], or [Λ] alone."""
+    reject_if(a.is_integral or a.dtype in HALVES, f"the eigenvalues of a matrix of {a.dtype}")
     if a.is_empty:
         nothing = rounded(a.to(torch.complex128), a)
         return [g.reshape(nothing, a.shape[:-1]), nothing]

@@ -180,6 +180,12 @@ def redrawn(resized: Sample) -> Sample:
     return dataclasses.replace(resized, input=torch.randn(a.shape, dtype=a.dtype, generator=generator))
 
 
+def with_a_right_side(resized: Sample) -> Sample | None:
+    """LAPACK's gelsd takes a right side of no columns for a fault of its caller, which PyTorch does not prevent."""
+    a, b = resized.tensors[:2]
+    return None if resized.kwargs.get("driver") == "gelsd" and a.numel() and not b.numel() else redrawn(resized)
+
+
 def refactored(position: int, factor: Callable[..., tuple[torch.Tensor, ...]]) -> Callable[[Sample], Sample | None]:
     """Puts a true factorization and its pivots at that position and the next."""
 

@@ -26,11 +26,14 @@ def _wide(x: torch.Tensor) -> torch.Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float64))
 
 
-def _assert_near(actual: torch.Tensor, exact: torch.Tensor, like: torch.Tensor, what: str) -> None:
-    """To within a few roundings of each matrix's largest entry; in float64, a few for each row."""
+def _assert_near(
+    actual: torch.Tensor, exact: torch.Tensor, like: torch.Tensor, what: str, terms: torch.Tensor | None = None
+) -> None:
+    """To within a few roundings of each matrix's largest entry; in float64, a few for each row. A difference has the
+    roundings of its `terms`."""
     if exact.numel():
         roundings = 32 * max(like.shape[-2:]) if like.dtype == torch.float64 else 8
-        scale = exact.abs().amax((-2, -1), keepdim=True)
+        scale = (exact.abs() if terms is None else exact.abs().maximum(terms.abs())).amax((-2, -1), keepdim=True)
         error = ((actual - exact).abs() / scale.where(scale > 0, 1)).max() / torch.finfo(like.dtype).eps
         assert error <= roundings, f"{what} is off by {error:.3g} roundings"
 
@@ -105,7 +108,7 @@ def is_projection(results: Results) -> None:
     _assert_orthonormal(v, sample.input, "V")
     whole = sample.kwargs.get("M") is None and sample.input.shape[-1] <= sample.kwargs["q"]
     projected = a if whole else a @ v @ v.mH if a.shape[-2] < a.shape[-1] else u @ u.mH @ a
-    _assert_near(u * s[..., None, :] @ v.mH, projected, sample.input, "U S Vᴴ")
+    _assert_near(u * s[..., None, :] @ v.mH, projected, sample.input, "U S Vᴴ", sample.kwargs.get("M"))
 
 
 def is_qr(results: Results) -> None:

@@ -7,6 +7,7 @@ import functools
 import torch
 
 from atenforge.ops import Builder, Like, Number, Scalar, Sym, Tensor, aten, lowers, opmath, same
+from atenforge.ops.core.arguments import reject_if
 
 _TYPICAL_SIZE = 64
 
@@ -35,6 +36,10 @@ def blend(g: Builder, addend: Tensor, product: Tensor, beta: Scalar, alpha: Scal
     return product.to(dtype) + term.to(dtype)
 
 
+def _require_numbers(x: Tensor) -> None:
+    reject_if(x.dtype == torch.bool, "a product of bool matrices")
+
+
 def _fits_gemm(g: Builder, dtype: torch.dtype, *factors: Scalar) -> bool:
     """Gemm's factors are float32 attributes."""
     fixed = all(same(x, 1) or (isinstance(x, int | float) and x != 0 and dtype != torch.float64) for x in factors)
@@ -43,6 +48,7 @@ def _fits_gemm(g: Builder, dtype: torch.dtype, *factors: Scalar) -> bool:
 
 @lowers(aten.matmul.default, aten.linalg_matmul.default, aten.mm.default, aten.bmm.default, aten.mv.default)
 def matmul(g: Builder, a: Tensor, b: Tensor) -> Tensor:
+    _require_numbers(a)
     return a @ b
 
 
@@ -59,6 +65,7 @@ def linear(g: Builder, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor
 
 @lowers(aten.addmm.default, aten.baddbmm.default, aten.addmv.default)
 def addmm(g: Builder, addend: Tensor, a: Tensor, b: Tensor, *, beta: Scalar, alpha: Scalar) -> Tensor:
+    _require_numbers(a)
     dtype, working = a.dtype, working_dtype(g, a.dtype)
     addend, a, b = addend.to(working), a.to(working), b.to(working)
     if a.rank == b.rank == 2 and _fits_gemm(g, working, beta, alpha):

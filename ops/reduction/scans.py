@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from atenforge.ops import PROMOTE, Builder, Dim, Tensor, aten, axis, known, lowers, opmath
+from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.reduction.sums import DOUBLED, accumulated
 
 # Doubling passes over its input log2(n) times. Strips of this length make that input small, in few steps.
@@ -151,6 +152,7 @@ def _log_add_exp(a: Tensor, b: Tensor) -> Tensor:
 
 @lowers(aten.logcumsumexp.default, promotion=PROMOTE)
 def logcumsumexp(g: Builder, x: Tensor, dim: int) -> Tensor:
+    reject_if(x.is_integral, "`logcumsumexp` of integers")
     if x.is_complex and not _is_trivial(x, dim):
         # The order of the steps picks the logarithm's branch.
         return scan_in_order(g, _log_add_exp, x, dim, -math.inf)

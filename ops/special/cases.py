@@ -26,10 +26,19 @@ _ALIASES = {
 
 
 def _oscillating(case: OpCase, error: float) -> OpCase:
-    return case.tolerance(
-        {torch.float64: (1e-12, error)},
-        reason="where its asymptotic form takes over, PyTorch is off by this much: accuracy_test.py shows it",
-    ).judged_in_float64(dtypes=_IN_FLOAT32, reason="PyTorch rounds the phase of a large argument to float32")
+    return (
+        case.tolerance(
+            {torch.float64: (1e-12, error)},
+            enabled_if=torch_version < "2.16",
+            reason="where its asymptotic form takes over, PyTorch is off by this much: accuracy_test.py shows it",
+        )
+        .tolerance(
+            {torch.float64: (1e-12, error)},
+            mode="numerics",
+            reason="the rounding of a huge argument's phase leaves only the wave's size right",
+        )
+        .judged_in_float64(dtypes=_IN_FLOAT32, reason="PyTorch rounds the phase of a large argument to float32")
+    )
 
 
 def _trigamma(case: OpCase, **scope: Any) -> OpCase:
