@@ -39,7 +39,8 @@ def _pytorchs_message(function: Callable[..., Any], sample: Sample) -> str:
     try:
         result_of(function, sample)
     except NotApplicableError as rejection:
-        return first_line(rejection.__cause__ or rejection)
+        # An operator that returns NotImplemented has no message.
+        return first_line(rejection.__cause__) if rejection.__cause__ else ""
     raise NotApplicableError("PyTorch takes it once each tensor has memory of its own, as a file's inputs do")
 
 

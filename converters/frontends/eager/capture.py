@@ -89,7 +89,8 @@ def _run(job: Job, trace: Trace) -> list[Leaf] | BaseException:
             with trace.plan.rewriter.shadowing(), modes.tracing(trace):
                 try:
                     forks = [(site, condition) for site, condition in trace.plan.forks.items() if condition is not None]
-                    leaves = structures.named_leaves(_forked(trace, forks, lambda: job.model(*args, **kwargs)))
+                    model = job.model  # A fork undoes changes to all that it can reach: from the job, the plan.
+                    leaves = structures.named_leaves(_forked(trace, forks, lambda: model(*args, **kwargs)))
                 except Exception as error:
                     trace.sites.retry_if_rewriting_helps(error)
                     raise
