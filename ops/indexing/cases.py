@@ -44,13 +44,17 @@ CASES = [
     OpCase("gather", elements.gather),
     OpCase("take_along_dim", elements.take_along_dim),
     _accumulating(OpCase("scatter", elements.scatter)),
-    _accumulating(OpCase("scatter.value_reduce", samples=samples.scalar_scatters, op=aten.scatter.value_reduce)),
+    _accumulating(
+        OpCase("scatter.value_reduce", elements.scatter, samples=samples.scalar_scatters, op=aten.scatter.value_reduce)
+    ),
     _accumulating(OpCase("scatter_add", elements.scatter_add)),
     _accumulating(OpCase("scatter_reduce", elements.scatter).xfail(**_SECOND_OF_PRODUCTS)),
-    OpCase("scatter_reduce.nan", samples=samples.scatters_of_nan, op=torch.scatter_reduce, dtypes=FLOATS),
+    OpCase(
+        "scatter_reduce.nan", elements.scatter, samples=samples.scatters_of_nan, op=torch.scatter_reduce, dtypes=FLOATS
+    ),
     OpCase("take", elements.take),
     _accumulating(OpCase("put", elements.put)),
-    OpCase("unravel_index"),
+    OpCase("unravel_index", aten.floor_divide.default, aten.remainder.Tensor),
     OpCase("nonzero", masks.nonzero, masks.nonzero_by_dim),
     OpCase("argwhere", masks.nonzero),
     OpCase("where.condition", masks.nonzero_by_dim, opinfo="argwhere", op=torch.where),

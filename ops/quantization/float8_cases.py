@@ -60,6 +60,7 @@ CASES = [
     *(
         OpCase(
             f"to.{dtype_name(dtype)}",
+            aten.to.dtype,
             op=functools.partial(_round_trip, dtype),
             samples=functools.partial(_every_boundary, dtype),
             dtypes=FLOATS,

@@ -52,7 +52,14 @@ def _case(name: str, function: Function, shape: tuple[int, ...] = (2, 4, 6, 7), 
     def op(x: torch.Tensor) -> Any:
         return with_grid(function(quantized(x)))
 
-    return OpCase(f"quantized.{name}", op=op, samples=lambda make: [sample(make(*shape))], dtypes=_FLOAT, **options)
+    reached = [f"aten::{op}" for op in _SHARED[name].split()] if name in _SHARED else [_own_overload(name)]
+    return OpCase(
+        f"quantized.{name}", *reached, op=op, samples=lambda make: [sample(make(*shape))], dtypes=_FLOAT, **options
+    )
+
+
+def _own_overload(name: str) -> str:
+    return f"quantized::{name.removesuffix('_on_a_grid')}"
 
 
 def _other(x: torch.Tensor) -> torch.Tensor:
@@ -130,6 +137,26 @@ _NORMS: dict[str, Function] = {
         for end in ("", "_relu")
     },
 }
+# The ordinary ops that a case reaches on quantized tensors. Any other case reaches the `quantized` op of its name.
+_SHARED = {
+    "adaptive_avg_pool": "adaptive_avg_pool2d",
+    "avg_pool": "avg_pool2d",
+    "bilinear": "upsample_bilinear2d.vec",
+    "compare": "gt.Scalar eq.Tensor le.Tensor",
+    "extremes": "max min",
+    "flatten": "flatten.using_ints",
+    "hardtanh": "hardtanh relu6",
+    "index": "select.int slice.Tensor index_select index.Tensor",
+    "max_pool": "max_pool1d max_pool2d",
+    "mean": "mean.dim",
+    "movement": "permute transpose.int t unsqueeze squeeze.dim",
+    "nearest": "upsample_nearest2d.vec",
+    "reshape": "reshape view unflatten.int expand",
+    **{
+        name: name
+        for name in "cat channel_shuffle chunk clamp clone gelu hardsigmoid pad relu stack tanh threshold".split()
+    },
+}
 
 
 def _with_four_channels(resized: Sample) -> Sample | None:
@@ -164,7 +191,7 @@ def _levels_and_values(quantize: Function, *args: Any) -> Any:
 
 CASES = [
     *(
-        OpCase(name, op=functools.partial(_levels_and_values, op), samples=samples, dtypes=_FLOAT)
+        OpCase(name, f"aten::{name}", op=functools.partial(_levels_and_values, op), samples=samples, dtypes=_FLOAT)
         for name, op, samples in (
             ("quantize_per_tensor", torch.quantize_per_tensor, _grids),
             ("quantize_per_tensor.tensor_qparams", torch.quantize_per_tensor, _grids_in_tensors),

@@ -13,12 +13,31 @@ from torch.ao import quantization
 from torch.ao.nn import intrinsic
 
 from atenforge.conformance import Make, OpCase, Sample, sample
+from atenforge.ops.quantized_tensors import embeddings, recurrent
 from atenforge.ops.quantized_tensors.cases import nearly_the_same_levels, quantized
 
 _FLOAT = [torch.float32]
 _FIXED = "a layer's weights fix the number of its channels"
 
 Build = Callable[[], nn.Module]
+
+# Any other case reaches the `quantized` op of its name.
+_LOWERINGS: dict[str, Callable[..., Any] | str] = {
+    **{name: f"quantized::{name}.new" for name in ("conv2d", "conv2d_relu", "conv3d", "conv3d_relu")},
+    "lstm": recurrent.lstm,
+    "lstm_fp16": recurrent.lstm,
+    "gru": recurrent.gru,
+    "lstm_cell": recurrent.lstm_cell,
+    "gru_cell": recurrent.gru_cell,
+    "rnn_tanh_cell": recurrent.tanh_cell,
+    "rnn_relu_cell": recurrent.relu_cell,
+    "embedding_bag_8bit": embeddings.embedding_bag,
+    "embedding_bag_4bit": embeddings.embedding_bag,
+}
+
+
+def _reached(name: str) -> Callable[..., Any] | str:
+    return _LOWERINGS.get(name, f"quantized::{name}")
 
 
 def _once(build: Build) -> Build:
@@ -57,7 +76,7 @@ def _static(name: str, build: Build, *shape: int, per_channel: bool = True) -> O
         return levels
 
     options: dict[str, Any] = {"comparison": nearly_the_same_levels, "fixed_dims": _FIXED, "resize": _unless_empty}
-    return OpCase(f"quantized.{name}", op=op, samples=samples, dtypes=_FLOAT, **options)
+    return OpCase(f"quantized.{name}", _reached(name), op=op, samples=samples, dtypes=_FLOAT, **options)
 
 
 def _unless_empty(resized: Sample) -> Sample | None:
@@ -74,7 +93,15 @@ def _dynamic(name: str, build: Build, draw: Callable[[Make], Sample], config: An
     def op(*args: Any, **kwargs: Any) -> Any:
         return layer()(*args, **kwargs)
 
-    return OpCase(f"quantized.{name}", op=op, samples=samples, dtypes=dtypes, fixed_dims=_FIXED, resize=_unless_empty)
+    return OpCase(
+        f"quantized.{name}",
+        _reached(name),
+        op=op,
+        samples=samples,
+        dtypes=dtypes,
+        fixed_dims=_FIXED,
+        resize=_unless_empty,
+    )
 
 
 def _inputs(*shape: int) -> Callable[[Make], Sample]:
@@ -155,6 +182,7 @@ CASES = [
     ),
     OpCase(
         "quantized.embedding_4bit",
+        embeddings.embedding,
         op=lambda index: torch.ops.quantized.embedding_4bit(_four_bit_table(), index),
         samples=_indices,
         dtypes=[torch.int64],

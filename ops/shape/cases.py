@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from atenforge.conformance import OpCase, Results
+from atenforge.conformance import OpCase, Results, no_lowering
 from atenforge.ops import aten
 from atenforge.ops.shape import bits, copies, samples, sizes, strides, views
 
@@ -76,11 +76,15 @@ CASES = [
     OpCase("unfold_copy", strides.unfold),
     OpCase("resize_", strides.resize, comparison=_same_where_initialized),
     OpCase("resize_as_", strides.resize_as, comparison=_same_where_initialized),
-    OpCase("resize", samples=samples.resizes, op=aten.resize.default, comparison=_same_where_initialized),
+    OpCase(
+        "resize", strides.resize, samples=samples.resizes, op=aten.resize.default, comparison=_same_where_initialized
+    ),
     OpCase("sym_stride", strides.stride, samples=samples.dims, op=aten.sym_stride.int, dtypes=[torch.float32]),
     OpCase("clone", copies.identity),
     OpCase("alias_copy", copies.identity),
-    *(OpCase(name) for name in ("contiguous", "resolve_conj", "resolve_neg")),
+    OpCase("contiguous", no_lowering),
+    OpCase("resolve_conj", copies.identity),
+    OpCase("resolve_neg", copies.identity),
     *(
         OpCase(str(op), copies.identity, opinfo="t", op=op, dtypes=[torch.float32, torch.complex64])
         for op in (

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from atenforge.conformance import Make, OpCase, Sample, sample
 from atenforge.ops import aten
-from atenforge.ops.sparse import jagged
+from atenforge.ops.sparse import conversions, elements, jagged, products, tensors
 
 _FLOATS = (torch.float32, torch.float64)
 _NUMBERS = (*_FLOATS, torch.int64)
@@ -40,7 +40,7 @@ def _cases(name: str, function: Function, *layouts: torch.layout, dtypes: Any = 
 
     for layout in layouts:
         label = f"{str(layout).removeprefix('torch.')}.{name}"
-        yield OpCase(label, op=functools.partial(op, layout), samples=_matrices, dtypes=dtypes)
+        yield OpCase(label, *_REACHED[name], op=functools.partial(op, layout), samples=_matrices, dtypes=dtypes)
 
 
 def _elements(make: Make) -> Iterator[Sample]:
@@ -116,6 +116,27 @@ _UNARY: list[Function] = [
     torch.round,
 ]
 _ADDING_PRODUCTS: list[Function] = [torch.addmm, sparse.addmm]
+_REACHED: dict[str, list[Function | str]] = {
+    "to_dense": [conversions.to_dense, conversions.to_dtype, conversions.transpose_matrix],
+    "to_sparse": [conversions.to_layout, conversions.to_rows, conversions.to_columns],
+    "mm": [products.product],
+    "mv": [aten.mv.default],
+    "from_the_left": [products.product, products.linear],
+    "linear": [products.linear],
+    "by_sparse": [products.product],
+    "addmm": [products.add_product],
+    "mm.reduce": [products.reduced_product],
+    "sampled_addmm": [products.sampled_product],
+    "unary": [f"aten::{function.__name__}" for function in _UNARY],
+    "mul": [elements.multiply],
+    "scale": [elements.divide, elements.multiply, aten.pow.Tensor_Scalar],
+    "add": [elements.add],
+    "sub": [elements.subtract],
+    "sparse_mask": [elements.masked],
+    "sum": [elements.sum_all, elements.sum_keeping_layout],
+    "sparse_sum": [elements.sum_all, elements.sum_along],
+    "softmax": [elements.softmax, elements.log_softmax],
+}
 CASES = [
     *_cases("to_dense", lambda x, y: [x, x.t(), x.double(), x.clone()], _COO, _CSR, _CSC, dtypes=_NUMBERS),
     *_cases(
@@ -154,6 +175,8 @@ CASES = [
     *(
         OpCase(
             name,
+            tensors.from_coordinates,
+            conversions.coalesce,
             op=functools.partial(_from_elements, op),
             samples=_elements,
             dtypes=_NUMBERS,
@@ -166,15 +189,32 @@ CASES = [
         )
     ),
     *(
-        OpCase(name, op=functools.partial(_from_rows, op), samples=_rows, dtypes=_NUMBERS, resize=_same_sizes)
+        OpCase(
+            name,
+            tensors.from_offsets,
+            op=functools.partial(_from_rows, op),
+            samples=_rows,
+            dtypes=_NUMBERS,
+            resize=_same_sizes,
+        )
         for name, op in (
             ("sparse_compressed_tensor", torch.sparse_compressed_tensor),
             ("_sparse_compressed_tensor_unsafe", aten._sparse_compressed_tensor_unsafe),
         )
     ),
-    OpCase("sparse_coo.dense_axes", op=_hybrid, samples=_cubes, dtypes=_FLOATS),
-    OpCase("sparse_coo.counts", op=_counts, samples=_cubes, dtypes=_FLOATS),
-    OpCase("sparse_coo.bmm", op=lambda x: x.to_sparse().bmm(x.mT), samples=_cubes, dtypes=_FLOATS),
+    OpCase(
+        "sparse_coo.dense_axes",
+        conversions.to_coordinates,
+        elements.sum_along,
+        elements.softmax,
+        op=_hybrid,
+        samples=_cubes,
+        dtypes=_FLOATS,
+    ),
+    OpCase(
+        "sparse_coo.counts", conversions.count, conversions.is_coalesced, op=_counts, samples=_cubes, dtypes=_FLOATS
+    ),
+    OpCase("sparse_coo.bmm", products.product, op=lambda x: x.to_sparse().bmm(x.mT), samples=_cubes, dtypes=_FLOATS),
     *(
         OpCase(
             op.__name__.removesuffix(".default"), lowering, op=op, samples=samples, dtypes=_NUMBERS, resize=_same_sizes

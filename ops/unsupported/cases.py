@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from atenforge.conformance import OpCase
+from atenforge.conformance import OpCase, no_lowering
 from atenforge.conformance.spec.subjects import op_db
 
 _CANNOT_RUN = {
@@ -13,4 +13,4 @@ _CANNOT_RUN = {
     "it is plain Python, with no tensors": ["broadcast_shapes"],
 }
 
-CASES = [OpCase(name).skip(reason=reason) for reason, names in _CANNOT_RUN.items() for name in names]
+CASES = [OpCase(name, no_lowering).skip(reason=reason) for reason, names in _CANNOT_RUN.items() for name in names]

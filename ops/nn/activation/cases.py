@@ -66,8 +66,16 @@ CASES = [
         opinfo="nn.functional.logsigmoid",
         op=aten.log_sigmoid_forward.default,
     ),
-    OpCase("nn.functional.softsign"),
-    OpCase("activations.kinks", samples=samples.kinks, op=samples.applied, dtypes=FLOATS).differentiated(),
+    OpCase("nn.functional.softsign", aten.abs.default, aten.div.Tensor),
+    OpCase(
+        "activations.kinks",
+        piecewise.relu,
+        piecewise.hardswish,
+        smooth.elu,
+        samples=samples.kinks,
+        op=samples.applied,
+        dtypes=FLOATS,
+    ).differentiated(),
     OpCase(
         "glu_jvp",
         backward.glu_tangent,
@@ -76,10 +84,10 @@ CASES = [
         dtypes=_WIDE,
         resize=samples.with_its_result,
     ),
-    OpCase("nn.functional.tanhshrink").judged_in_float64(
+    OpCase("nn.functional.tanhshrink", aten.tanh.default, aten.sub.Tensor).judged_in_float64(
         reason="PyTorch rounds the tanh to half precision before it subtracts"
     ),
-    OpCase("nn.functional.softmin"),
+    OpCase("nn.functional.softmin", softmax.softmax),
     OpCase("softmax", softmax.softmax, extremes=True),
     OpCase("log_softmax", softmax.log_softmax, extremes=True).judged_in_float64(reason=_ROUNDED_SUM),
     OpCase("special.softmax", softmax.softmax, opinfo="softmax", variant="", op=aten.special_softmax.default),

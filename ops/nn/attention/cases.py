@@ -12,6 +12,7 @@ _ROUNDED_WEIGHTS = "PyTorch's fused kernel rounds the weights to half precision"
 _LARGE_SCORES = "the scores run into the hundreds, and the softmax turns their rounding into relative error"
 _ROUNDED_STEPS = "PyTorch and the runtime both round to float16 between steps, at different places"
 _ATTENTION, _MULTI_HEAD = "nn.functional.scaled_dot_product_attention", "nn.functional.multi_head_attention_forward"
+_STEPS = (aten.linear.default, aten.softmax.int)
 
 CASES = [
     OpCase(
@@ -23,6 +24,7 @@ CASES = [
     ),
     OpCase(
         "scaled_dot_product_attention.without_dropout",
+        dot_product.attention,
         opinfo=_ATTENTION,
         wrangler=samples.without_dropout,
         resize=samples.with_heads,
@@ -32,6 +34,7 @@ CASES = [
     .differentiated(),
     OpCase(
         "scaled_dot_product_attention.dropout",
+        dot_product.attention,
         samples=samples.exposed_weights,
         op=functional.scaled_dot_product_attention,
         dtypes=FLOATS,
@@ -39,8 +42,10 @@ CASES = [
         comparison=samples.weights_dropped,
         resize=samples.still_exposed,
     ),
-    OpCase(_MULTI_HEAD, nondeterministic=True, comparison=samples.finite_alike),
-    OpCase("multi_head_attention_forward.without_dropout", opinfo=_MULTI_HEAD, wrangler=samples.without_dropout)
+    OpCase(_MULTI_HEAD, *_STEPS, nondeterministic=True, comparison=samples.finite_alike),
+    OpCase(
+        "multi_head_attention_forward.without_dropout", *_STEPS, opinfo=_MULTI_HEAD, wrangler=samples.without_dropout
+    )
     .differentiated()
     .tolerance({torch.float32: (1.3e-6, 1e-5)}, of_scale=True, reason=_LARGE_SCORES)
     .judged_in_float64(reason="PyTorch rounds each step, the scores too, to half precision")

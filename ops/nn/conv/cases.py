@@ -48,6 +48,7 @@ CASES = [
     _long_sums(
         OpCase(
             "_convolution.deprecated",
+            convolution.convolution,
             samples=functools.partial(samples.traced_convolutions, flags=3),
             op=aten._convolution.deprecated,
             dtypes=[torch.float32],
@@ -56,6 +57,7 @@ CASES = [
     _long_sums(
         OpCase(
             "_convolution_mode",
+            convolution.conv,
             samples=samples.named_paddings,
             op=aten._convolution_mode.default,
             dtypes=_DTYPES,

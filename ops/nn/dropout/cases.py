@@ -36,6 +36,8 @@ CASES = [
     ),
     OpCase(
         "dropout.gradient",
+        aten.bernoulli.p,
+        aten.mul.Tensor,
         samples=samples.each_kind,
         op=samples.with_gradient,
         dtypes=[torch.float32],

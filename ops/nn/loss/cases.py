@@ -17,22 +17,29 @@ _WITH_HALVES = [
     OpCase("nn.functional.soft_margin_loss", pointwise.soft_margin),
     OpCase(
         "soft_margin_loss.overflowing",
+        pointwise.soft_margin,
         op=functional.soft_margin_loss,
         samples=samples.overflowing_margins,
         dtypes=FLOATS,
     ),
     OpCase("nn.functional.binary_cross_entropy", pointwise.binary_cross_entropy),
     OpCase(
-        "binary_cross_entropy.certain", samples=samples.certainties, op=aten.binary_cross_entropy.default, dtypes=FLOATS
+        "binary_cross_entropy.certain",
+        pointwise.binary_cross_entropy,
+        samples=samples.certainties,
+        op=aten.binary_cross_entropy.default,
+        dtypes=FLOATS,
     ).differentiated(),
     OpCase("nn.functional.binary_cross_entropy_with_logits", pointwise.binary_cross_entropy_with_logits),
     OpCase("nn.functional.kl_div", pointwise.kullback_leibler),
     OpCase("nn.functional.poisson_nll_loss", pointwise.poisson),
-    OpCase("nn.functional.gaussian_nll_loss").gradient_fixes_sizes(
+    OpCase("nn.functional.gaussian_nll_loss", aten.log.default, aten.clamp.default).gradient_fixes_sizes(
         "under autograd, the branch that compares the shapes leaves a size that Python then needs"
     ),
     OpCase(
         "gaussian_nll_loss.fixed_variance",
+        aten.log.default,
+        aten.ones_like.default,
         samples=samples.fixed_variance,
         op=functional.gaussian_nll_loss,
         dtypes=FLOATS,
@@ -41,8 +48,8 @@ _WITH_HALVES = [
     OpCase("nn.functional.hinge_embedding_loss", ranking.hinge_embedding),
     OpCase("nn.functional.cosine_embedding_loss", ranking.cosine_embedding),
     OpCase("nn.functional.triplet_margin_loss", ranking.triplet_margin),
-    OpCase("nn.functional.triplet_margin_with_distance_loss"),
-    OpCase("nn.functional.multilabel_soft_margin_loss"),
+    OpCase("nn.functional.triplet_margin_with_distance_loss", aten.pairwise_distance.default),
+    OpCase("nn.functional.multilabel_soft_margin_loss", aten.log_sigmoid.default),
     OpCase("nn.functional.nll_loss", likelihood.nll, resize=samples.with_classes),
     *(
         OpCase(str(op), lowering, samples=drawn, op=op, dtypes=FLOATS, resize=samples.with_classes)
@@ -56,6 +63,7 @@ _WITH_HALVES = [
     OpCase("nn.functional.cross_entropy", likelihood.cross_entropy, resize=samples.with_classes),
     OpCase(
         "cross_entropy.smoothed",
+        likelihood.cross_entropy,
         samples=samples.smoothed,
         op=functional.cross_entropy,
         resize=samples.with_classes,
@@ -69,6 +77,7 @@ _WITH_HALVES = [
     ).gradient_fixes_sizes("the chunked backward pass counts its chunks in Python"),
     OpCase(
         "linear_cross_entropy.gradients",
+        likelihood.linear_cross_entropy,
         samples=samples.with_gradients,
         op=samples.chunked_linear_cross_entropy,
         dtypes=FLOATS,
@@ -76,6 +85,7 @@ _WITH_HALVES = [
     ),
     OpCase(
         "linear_cross_entropy.probabilities",
+        likelihood.linear_cross_entropy,
         samples=samples.with_gradients_of_probabilities,
         op=samples.chunked_linear_cross_entropy,
         dtypes=FLOATS,
@@ -98,6 +108,7 @@ CASES = [
     OpCase("nn.functional.ctc_loss", ctc.ctc, resize=samples.with_known_labels),
     OpCase(
         "ctc_loss.corners",
+        ctc.ctc,
         samples=samples.alignments,
         op=functional.ctc_loss,
         resize=samples.with_known_labels,

@@ -14,6 +14,7 @@ _SAVED_ON_CUDA: dict[str, Any] = {
     "stage": "mismatch",
     "enabled_if": reference_device == "cuda",
 }
+_EVERY_NORM = (batch.batch_norm, batch.instance_norm, layer.group_norm, layer.layer_norm)
 
 _STANDARDIZING = [
     OpCase("nn.functional.batch_norm", batch.batch_norm),
@@ -42,8 +43,14 @@ _STANDARDIZING = [
         )
     ),
     *(
-        OpCase(f"{op.__name__}.statistics", samples=samples.tracked, op=samples.with_statistics(op), dtypes=FLOATS)
-        for op in (functional.batch_norm, functional.instance_norm)
+        OpCase(
+            f"{op.__name__}.statistics",
+            lowering,
+            samples=samples.tracked,
+            op=samples.with_statistics(op),
+            dtypes=FLOATS,
+        )
+        for op, lowering in ((functional.batch_norm, batch.batch_norm), (functional.instance_norm, batch.instance_norm))
     ),
     OpCase("nn.functional.instance_norm", batch.instance_norm),
     OpCase("nn.functional.layer_norm", layer.layer_norm),
@@ -57,9 +64,15 @@ _STANDARDIZING = [
         op=aten.native_group_norm.default,
         dtypes=FLOATS,
     ),
-    OpCase("norms.mixed_precision", samples=samples.mixed_precision, op=samples.every_norm, dtypes=HALVES),
     OpCase(
-        "norms.off_centre", samples=samples.off_centre, op=samples.every_norm, dtypes=[torch.float32, torch.float64]
+        "norms.mixed_precision", *_EVERY_NORM, samples=samples.mixed_precision, op=samples.every_norm, dtypes=HALVES
+    ),
+    OpCase(
+        "norms.off_centre",
+        *_EVERY_NORM,
+        samples=samples.off_centre,
+        op=samples.every_norm,
+        dtypes=[torch.float32, torch.float64],
     ).tolerance({torch.float32: (0, 2e-3)}, reason="the mean is a float32 near 4096, where those lie 5e-4 apart"),
 ]
 _ROUNDED_MOMENTS = "PyTorch rounds the statistics to the parameters' dtype, and x * scale + shift cancels at the mean"
@@ -68,8 +81,10 @@ _ROUNDED_STEPS = "PyTorch rounds each step to half precision"
 CASES = [
     *(case.judged_in_float64(dtypes=[*HALVES, torch.float32], reason=_ROUNDED_MOMENTS) for case in _STANDARDIZING),
     OpCase("nn.functional.rms_norm", layer.rms_norm),
-    OpCase("nn.functional.local_response_norm").judged_in_float64(reason=_ROUNDED_STEPS),
-    OpCase("nn.functional.normalize").judged_in_float64(reason=_ROUNDED_STEPS),
+    OpCase("nn.functional.local_response_norm", aten.avg_pool2d.default, aten.pow.Tensor_Scalar).judged_in_float64(
+        reason=_ROUNDED_STEPS
+    ),
+    OpCase("nn.functional.normalize", aten.linalg_vector_norm.default).judged_in_float64(reason=_ROUNDED_STEPS),
     OpCase(
         "_weight_norm",
         weight.weight_norm,

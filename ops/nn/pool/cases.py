@@ -32,7 +32,8 @@ def _picks_from_each_plane(results: Results, rank: int) -> None:
 
 def _own(name: str, calls: Callable[..., Iterator[Sample]], rank: int, dtypes: Sequence[torch.dtype]) -> OpCase:
     op = getattr(aten, name).default if hasattr(aten, name) else getattr(functional, name)
-    return OpCase(name, samples=functools.partial(calls, rank=rank), op=op, dtypes=dtypes).differentiated()
+    reached = f"aten::{name.replace('lp_', 'avg_')}"
+    return OpCase(name, reached, samples=functools.partial(calls, rank=rank), op=op, dtypes=dtypes).differentiated()
 
 
 CASES = [
@@ -41,7 +42,14 @@ CASES = [
     *(_own(f"lp_pool{rank}d", samples.norms, rank, _WIDE) for rank in _RANKS),
     *(_own(f"fractional_max_pool{rank}d", samples.fractions, rank, FLOATS) for rank in (2, 3)),
     OpCase("max_pool2d_with_indices_backward", backward.max_pool2d_backward, resize=samples.without_empty_windows),
-    OpCase("pool after pad", samples=samples.negative_images, op=_padded_pool, dtypes=FLOATS),
+    OpCase(
+        "pool after pad",
+        aten.max_pool2d.default,
+        aten.avg_pool2d.default,
+        samples=samples.negative_images,
+        op=_padded_pool,
+        dtypes=FLOATS,
+    ),
     *(
         OpCase(
             f"nn.functional.fractional_max_pool{rank}d",
@@ -51,15 +59,28 @@ CASES = [
         ).gradient_fixes_sizes(_PLAIN_OUTPUT)
         for rank in (2, 3)
     ),
-    *(OpCase(f"nn.functional.max_pool{rank}d") for rank in _RANKS),
-    *(OpCase(f"nn.functional.avg_pool{rank}d") for rank in _RANKS),
-    OpCase("nn.functional.adaptive_avg_pool1d"),
-    OpCase("nn.functional.adaptive_avg_pool2d"),
-    OpCase("nn.functional.adaptive_avg_pool3d").judged_in_float64(reason=_HALF_SUMS),
-    *(OpCase(f"nn.functional.adaptive_max_pool{rank}d").gradient_fixes_sizes(_PLAIN_OUTPUT) for rank in _RANKS),
-    OpCase("_adaptive_avg_pool2d", opinfo="nn.functional.adaptive_avg_pool2d", op=aten._adaptive_avg_pool2d.default),
+    *(OpCase(f"nn.functional.max_pool{rank}d", f"aten::max_pool{rank}d_with_indices") for rank in _RANKS),
+    *(OpCase(f"nn.functional.avg_pool{rank}d", f"aten::avg_pool{rank}d") for rank in _RANKS),
+    OpCase("nn.functional.adaptive_avg_pool1d", aten.adaptive_avg_pool1d.default),
+    OpCase("nn.functional.adaptive_avg_pool2d", aten.adaptive_avg_pool2d.default),
+    OpCase("nn.functional.adaptive_avg_pool3d", aten.adaptive_avg_pool3d.default).judged_in_float64(reason=_HALF_SUMS),
+    *(
+        OpCase(f"nn.functional.adaptive_max_pool{rank}d", f"aten::adaptive_max_pool{rank}d").gradient_fixes_sizes(
+            _PLAIN_OUTPUT
+        )
+        for rank in _RANKS
+    ),
     OpCase(
-        "_adaptive_avg_pool3d", opinfo="nn.functional.adaptive_avg_pool3d", op=aten._adaptive_avg_pool3d.default
+        "_adaptive_avg_pool2d",
+        aten._adaptive_avg_pool2d.default,
+        opinfo="nn.functional.adaptive_avg_pool2d",
+        op=aten._adaptive_avg_pool2d.default,
+    ),
+    OpCase(
+        "_adaptive_avg_pool3d",
+        aten._adaptive_avg_pool3d.default,
+        opinfo="nn.functional.adaptive_avg_pool3d",
+        op=aten._adaptive_avg_pool3d.default,
     ).judged_in_float64(reason=_HALF_SUMS),
     *(OpCase(f"nn.functional.max_unpool{rank}d", maximum.max_unpool) for rank in _RANKS),
 ]

@@ -12,6 +12,7 @@ from atenforge.ops.nn.upsample import grids, interpolate, samples
 
 _HALVES = "PyTorch rounds the positions, the weights or the partial sums to half precision"
 _POSITIONS = "positions are rounded to float32, in PyTorch from a step and in Resize from its reciprocal"
+_INTERPOLATED = [name for name in (*interpolate.NEAREST, *interpolate.FILTERED) if not name.endswith("_aa")]
 
 
 def _call(name: str, overload: str, *args: Any) -> Any:
@@ -25,6 +26,7 @@ def _overload_case(full_name: str, overload: str) -> OpCase:
     calls = samples.sizes_or_scales if overload == "vec" else samples.sizes_with_scales
     return OpCase(
         f"{name}.{overload}",
+        f"{full_name}.{overload}",
         samples=functools.partial(calls, rank=rank, filtered=filtered),
         op=functools.partial(_call, name, overload),
         dtypes=(torch.float32, torch.float64, *[torch.uint8] * (rank == 2 or not filtered)),
@@ -35,14 +37,17 @@ def _overload_case(full_name: str, overload: str) -> OpCase:
 
 
 CASES = [
-    OpCase("nn.functional.interpolate")
+    OpCase("nn.functional.interpolate", *(f"{name}.vec" for name in _INTERPOLATED))
     .judged_in_float64(reason=_HALVES)
     .judged_in_float64(dtypes=[torch.float32], variant="trilinear", reason=_POSITIONS)
     .tolerance({torch.float32: (1.3e-6, 2e-6)}, of_scale=True, variant="bicubic", reason=_POSITIONS),
-    OpCase("nn.functional.upsample_bilinear").judged_in_float64(reason=_HALVES),
-    OpCase("nn.functional.upsample_nearest"),
+    OpCase("nn.functional.upsample_bilinear", aten.upsample_bilinear2d.vec).judged_in_float64(reason=_HALVES),
+    OpCase("nn.functional.upsample_nearest", *(f"aten::upsample_nearest{rank}d.vec" for rank in (1, 2, 3))),
     OpCase(
-        "_upsample_bilinear2d_aa", resize=samples.wider_than_one, comparison=samples.zero_beyond_the_input
+        "_upsample_bilinear2d_aa",
+        aten._upsample_bilinear2d_aa.default,
+        resize=samples.wider_than_one,
+        comparison=samples.zero_beyond_the_input,
     ).tolerance({torch.float32: (1.3e-6, 4e-6)}, of_scale=True, reason=_POSITIONS),
     *(
         _overload_case(name, overload)
@@ -72,7 +77,7 @@ CASES = [
         matcher=lambda given: given.input.shape[1] * given.args[0].numel() > 10_000,
         reason="the evaluator loops over the points in Python, for up to an hour a sample",
     ),
-    OpCase("grid_sampler", samples=samples.far_points, op=aten.grid_sampler.default, dtypes=FLOATS)
+    OpCase("grid_sampler", grids.grid_sample, samples=samples.far_points, op=aten.grid_sampler.default, dtypes=FLOATS)
     .judged_in_float64(reason=_HALVES)
     .differentiated(),
     OpCase(
