@@ -66,5 +66,6 @@ def scalar_tensor(g: Builder, value: Scalar, dtype: torch.dtype | None) -> Tenso
 
 @lowers(aten.tensor.bool, aten.tensor.int, aten.tensor.float, aten.tensor.complex)
 def tensor(g: Builder, value: Scalar, dtype: torch.dtype | None) -> Tensor:
-    """TorchScript's `torch.tensor` of a scalar."""
-    return full(g, [], value, dtype)
+    """TorchScript's `torch.tensor` of a scalar, which rounds a float to the default dtype on its way to `dtype`."""
+    plain = full(g, [], value, None)
+    return plain.to(dtype or plain.dtype)

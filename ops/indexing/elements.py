@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from atenforge.ops import Builder, Dim, Scalar, Tensor, aten, axis, lowers
+from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.indexing.reductions import at_least_1d, scatter_reduced
 
 
@@ -40,6 +41,7 @@ def scatter(
 ) -> Tensor:
     if index.is_empty:
         return x
+    reject_if(isinstance(source, Tensor) and source.dtype != x.dtype, "a source of another dtype")
     index = at_least_1d(index)
     updates = (
         corner(at_least_1d(source), index.shape) if isinstance(source, Tensor) else g.full(index.shape, source, x.dtype)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 
 from atenforge.ops import Builder, Dim, Like, Tensor, aten, lowers
+from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.indexing.reductions import at_least_1d
 
 
@@ -32,12 +33,14 @@ def nonzero_static(g: Builder, x: Tensor, size: Dim, fill_value: int) -> Tensor:
 
 @lowers(aten.masked_select.default)
 def masked_select(g: Builder, x: Tensor, mask: Tensor) -> Tensor:
+    reject_if(mask.dtype != torch.bool, "a mask that is not of bools")
     x, mask = map(g.flatten, g.broadcast(x, mask))
     return g.take(x, 0, *nonzero_by_dim(g, mask))
 
 
 @lowers(aten.masked_scatter.default)
 def masked_scatter(g: Builder, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    reject_if(mask.dtype != torch.bool, "a mask that is not of bools")
     x, mask = g.broadcast(x, mask)
     if source.is_empty:
         return x

@@ -69,7 +69,10 @@ def per_tensor_with_mask(
     g: Builder, x: Tensor, scale: Tensor | float, zero_point: Tensor | int, low: int, high: int
 ) -> Snapped:
     scale, zero_point = g.tensor(scale, torch.float32), g.tensor(zero_point, torch.int64)
-    return snap(g, x, Grid.of(g, scale, zero_point), low, high)
+    snapped = snap(g, x, Grid.of(g, scale, zero_point), low, high)
+    if x.dtype == torch.float64:  # Unlike the kernel for channels, this one multiplies by the scale in float32.
+        return snapped._replace(value=snapped.value.to(torch.float32).to(x.dtype))
+    return snapped
 
 
 @lowers(aten.fake_quantize_per_tensor_affine.default, aten.fake_quantize_per_tensor_affine.tensor_qparams)

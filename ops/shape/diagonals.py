@@ -6,20 +6,24 @@ import functools
 import operator
 
 from atenforge.ops import NO_OPMATH, Builder, Dim, Scalar, Tensor, aten, axis, lowers
+from atenforge.ops.core.arguments import reject_if
 
 
 @lowers(aten.tril.default)
 def tril(g: Builder, x: Tensor, offset: Dim) -> Tensor:
+    reject_if(x.rank < 2, "an input of fewer than two dims")
     return g.op.Trilu(x, g.tensor(offset), upper=0)
 
 
 @lowers(aten.triu.default)
 def triu(g: Builder, x: Tensor, offset: Dim) -> Tensor:
+    reject_if(x.rank < 2, "an input of fewer than two dims")
     return g.op.Trilu(x, g.tensor(offset), upper=1)
 
 
 def _matrices_last(rank: int, dim1: int, dim2: int) -> list[int]:
     pair = [axis(dim1, rank), axis(dim2, rank)]
+    reject_if(pair[0] == pair[1], "a diagonal between a dim and itself")
     return [dim for dim in range(rank) if dim not in pair] + pair
 
 
@@ -70,6 +74,7 @@ def diag_embed(g: Builder, x: Tensor, offset: int, dim1: int, dim2: int) -> Tens
 
 @lowers(aten.diag.default)
 def diag(g: Builder, x: Tensor, offset: int) -> Tensor:
+    reject_if(x.rank not in (1, 2), "an input that is neither a vector nor a matrix")
     return (diag_embed if x.rank == 1 else diagonal)(g, x, offset, 0, 1)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 
 from atenforge.ops import NO_OPMATH, Builder, Tensor, aten, axis, lowers, opmath, same_shape
+from atenforge.ops.core.arguments import differ, reject_if, shapes_differ
 from atenforge.ops.shape.views import atleast_1d, atleast_2d, atleast_3d
 
 
@@ -13,12 +14,28 @@ def cat(g: Builder, tensors: list[Tensor], dim: int) -> Tensor:
     # PyTorch ignores tensors of shape [0], whatever the rank of the others.
     tensors = [x for x in tensors if not same_shape(x.shape, [0])] or tensors[:1]
     rank = max(x.rank for x in tensors)
-    tensors = [x for x in tensors if x.rank == rank]
-    return tensors[0] if len(tensors) == 1 else g.cat(tensors, dim)
+    # So a vector of dynamic length, among tensors of another rank, can only be meant to be empty.
+    ignored = [x for x in tensors if x.rank == 1 < rank and not x.is_static]
+    joined = _joined(g, [x for x in tensors if not any(x is vector for vector in ignored)], dim)
+    for vector in ignored:
+        joined = g.guard(joined, vector.numel == 0, "a vector that is joined to tensors of more dims must be empty")
+    return joined
+
+
+def _joined(g: Builder, tensors: list[Tensor], dim: int) -> Tensor:
+    reject_if(any(x.rank == 0 for x in tensors), "joining tensors that have no dims")
+    dim = axis(dim, tensors[0].rank)
+    first, *others = ([*x.shape[:dim], *x.shape[dim + 1 :]] for x in tensors)
+    reject_if(
+        any(x.rank != tensors[0].rank for x in tensors) or any(shapes_differ(first, shape) for shape in others),
+        "joining tensors whose shapes differ in another dim",
+    )
+    return g.cat(tensors, dim)
 
 
 @lowers(aten.stack.default, promotion=NO_OPMATH)
 def stack(g: Builder, tensors: list[Tensor], dim: int) -> Tensor:
+    reject_if(any(shapes_differ(x.shape, tensors[0].shape) for x in tensors), "stacking tensors of different shapes")
     return g.stack(tensors, dim)
 
 
@@ -45,17 +62,19 @@ def column_stack(g: Builder, tensors: list[Tensor]) -> Tensor:
 @lowers(aten._chunk_cat.default)
 def chunk_cat(g: Builder, tensors: list[Tensor], dim: int, chunks: int) -> Tensor:
     """Pads each tensor to a whole number of chunks along `dim`, and joins the chunks flattened."""
+    reject_if(any(x.is_empty for x in tensors), "an empty tensor")
     dim = axis(dim, tensors[0].rank)
     rows = []
     for x in tensors:
         length = (x.shape[dim] + chunks - 1) // chunks
         padded = g.pad(x, {dim: (0, length * chunks - x.shape[dim])})
         rows.append(g.flatten(g.unflatten(padded, dim, [chunks, length]), dim + 1))
-    return g.cat(rows, dim + 1)
+    return _joined(g, rows, dim + 1)
 
 
 @lowers(aten.diff.default)
 def diff(g: Builder, x: Tensor, n: int, dim: int, prepend: Tensor | None, append: Tensor | None) -> Tensor:
+    reject_if(n < 0, "a negative order")
     if n == 0:
         return x
     x = cat(g, [part for part in (prepend, x, append) if part is not None], dim)

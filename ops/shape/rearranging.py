@@ -7,6 +7,7 @@ import math
 import torch
 
 from atenforge.ops import Builder, Dim, Like, Tensor, aten, axis, lowers, same
+from atenforge.ops.core.arguments import reject_if
 
 
 @lowers(aten.repeat.default, aten.tile.default)
@@ -50,18 +51,21 @@ def fliplr(g: Builder, x: Tensor) -> Tensor:
 
 @lowers(aten.flipud.default)
 def flipud(g: Builder, x: Tensor) -> Tensor:
+    reject_if(x.rank == 0, "an input without dims")
     return g.flip(x, 0)
 
 
 @lowers(aten.rot90.default)
 def rot90(g: Builder, x: Tensor, turns: int, dims: list[int]) -> Tensor:
     a, b = dims
+    reject_if(axis(a, x.rank) == axis(b, x.rank), "a rotation between a dim and itself")
     flipped = g.flip(x, *([], [b], [a, b], [a])[turns % 4])
     return g.transpose(flipped, a, b) if turns % 2 else flipped
 
 
 @lowers(aten.roll.default)
 def roll(g: Builder, x: Tensor, shifts: list[Dim], dims: list[int]) -> Tensor:
+    reject_if(x.rank == 0 and bool(dims), "rolling along a dim of a tensor that has none")
     if x.rank == 0 or x.is_empty:
         return x
     if not dims:

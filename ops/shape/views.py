@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
-from atenforge.ops import Builder, Dim, Tensor, aten, axes, axis, lowers, same
+import math
+
+from atenforge.ops import INTEGERS, Builder, Dim, Tensor, aten, axes, axis, lowers, same
+from atenforge.ops.core.arguments import below, differ, reject_if
 
 
 @lowers(aten.view.default, aten.reshape.default, aten._unsafe_view.default, aten._reshape_copy.default)
 def reshape(g: Builder, x: Tensor, shape: list[Dim]) -> Tensor:
+    given = [size for size in shape if not same(size, -1)]
+    reject_if(len(shape) - len(given) > 1 or any(below(size, 0) for size in given), "a negative size, but for one -1")
+    count = math.prod(given)
+    if len(given) == len(shape):
+        reject_if(differ(count, x.numel), "a shape with another number of elements")
+    elif isinstance(count, int) and isinstance(x.numel, int):
+        reject_if(count == 0 or x.numel % count != 0, "a shape whose -1 stands for no one whole number")
     return g.reshape(x, shape)
 
 
 @lowers(aten.view_as.default, aten.reshape_as.default)
 def reshape_as(g: Builder, x: Tensor, other: Tensor) -> Tensor:
-    return g.reshape(x, other.shape)
+    return reshape(g, x, list(other.shape))
 
 
 @lowers(aten.flatten.using_ints, aten.ravel.default)
@@ -91,6 +101,7 @@ def movedim(g: Builder, x: Tensor, sources: int | list[int], destinations: int |
     sources, destinations = (
         [axis(dim, x.rank) for dim in (dims if isinstance(dims, list) else [dims])] for dims in (sources, destinations)
     )
+    reject_if(any(len(set(dims)) < len(dims) for dims in (sources, destinations)), "a dim that is named twice")
     moved = dict(zip(destinations, sources, strict=True))
     others = (dim for dim in range(x.rank) if dim not in sources)
     return g.permute(x, [moved[dim] if dim in moved else next(others) for dim in range(x.rank)])
@@ -106,7 +117,13 @@ def adjoint(g: Builder, x: Tensor) -> Tensor:
     return transpose(g, x).conj()
 
 
-@lowers(aten.t.default, aten.numpy_T.default)
+@lowers(aten.t.default)
+def transpose_matrix(g: Builder, x: Tensor) -> Tensor:
+    reject_if(x.rank > 2, "an input of more than two dims")
+    return reverse_dims(g, x)
+
+
+@lowers(aten.numpy_T.default)
 def reverse_dims(g: Builder, x: Tensor) -> Tensor:
     return g.permute(x, reversed(range(x.rank)))
 
@@ -123,5 +140,10 @@ def slice_(g: Builder, x: Tensor, dim: int, start: Dim | None, end: Dim | None, 
 
 @lowers(aten.narrow.default, aten.narrow.Tensor)
 def narrow(g: Builder, x: Tensor, dim: int, start: Dim | Tensor, length: Dim) -> Tensor:
-    start = g.size_from(start) if isinstance(start, Tensor) else start
-    return g.narrow(x, dim, g.pick(start < 0, start + x.shape[axis(dim, x.rank)], start), length)
+    if isinstance(start, Tensor):
+        reject_if(start.rank > 0 or start.dtype not in INTEGERS, "a start that is not one integer")
+        start = g.size_from(start)
+    size = x.shape[axis(dim, x.rank)]
+    first = g.pick(start < 0, start + size, start)
+    reject_if(below(first, 0) or below(length, 0) or below(size, first + length), "a range that is not within the dim")
+    return g.narrow(x, dim, first, length)

@@ -9,6 +9,9 @@ import torch
 from atenforge.ops import NO_OPMATH, PROMOTE, Builder, Scalar, Tensor, Unpromoted, UnsupportedError, aten, lowers
 from atenforge.ops.nn.activation.smooth import log1p_exp
 
+# The slope of hardsigmoid, which PyTorch holds in float32 for every dtype.
+_SIXTH = torch.tensor(1 / 6, dtype=torch.float32, device="cpu").item()
+
 
 @lowers(aten.threshold_backward.default, promotion=PROMOTE)
 def threshold_backward(g: Builder, gradient: Tensor, x: Tensor, limit: Scalar) -> Tensor:
@@ -22,7 +25,7 @@ def hardtanh_backward(g: Builder, gradient: Tensor, x: Tensor, low: Scalar, high
 
 @lowers(aten.hardsigmoid_backward.default, promotion=PROMOTE)
 def hardsigmoid_backward(g: Builder, gradient: Tensor, x: Tensor) -> Tensor:
-    return g.where(abs(x) < 3, gradient / 6, 0)
+    return g.where(abs(x) < 3, gradient * _SIXTH, 0)
 
 
 @lowers(aten.hardswish_backward.default, promotion=PROMOTE)

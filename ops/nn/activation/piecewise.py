@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from atenforge.ops import NO_OPMATH, PROMOTE, Builder, Scalar, Tensor, aten, lowers
+from atenforge.ops.core.arguments import below, differ, reject_if
 from atenforge.ops.nn.activation.kernels import has_kernel
 
 
@@ -48,6 +49,9 @@ def prelu_broadcasting(g: Builder, x: Tensor, slopes: Tensor) -> Tensor:
 @lowers(aten.prelu.default)
 def prelu(g: Builder, x: Tensor, slopes: Tensor) -> Tensor:
     """One slope, or one for each channel."""
+    reject_if(slopes.rank > 1, "slopes of more than one dim")
+    channels = x.shape[1] if x.rank > 1 else 1
+    reject_if(differ(slopes.numel, 1) and differ(slopes.numel, channels), "another number of slopes than of channels")
     return prelu_broadcasting(g, x, g.reshape(slopes, [slopes.numel, *[1] * (x.rank - 2)] if x.rank else []))
 
 
@@ -63,4 +67,5 @@ def hardshrink(g: Builder, x: Tensor, radius: Scalar) -> Tensor:
 
 @lowers(aten.softshrink.default, promotion=PROMOTE)
 def softshrink(g: Builder, x: Tensor, radius: Scalar) -> Tensor:
+    reject_if(below(radius, 0), "a negative lambd")
     return x - hardtanh(g, x, -radius, radius)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from atenforge.ops import Builder, Mutating, Scalar, Tensor, aten, lowers, opmath
+from atenforge.ops.core.arguments import below, reject_if
 from atenforge.ops.nn.activation.piecewise import leaky_relu
 from atenforge.ops.random.source import uniform
 
@@ -11,6 +12,7 @@ from atenforge.ops.random.source import uniform
 def rrelu_with_slopes(
     g: Builder, x: Tensor, noise: Tensor, lower: Scalar, upper: Scalar, training: bool
 ) -> tuple[Tensor, Tensor]:
+    reject_if(below(upper, lower), "a lower bound above the upper one")
     if not training:
         return leaky_relu(g, x, (lower + upper) / 2), noise
     drawn = uniform(g, x.shape, opmath(x.dtype)) * (upper - lower) + lower

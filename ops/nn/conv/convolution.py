@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import torch
 
 from atenforge.ops import PROMOTE, Builder, Dim, Like, Sym, Tensor, UnsupportedError, aten, lowers, opmath
+from atenforge.ops.core.arguments import below, differ, reject_if
 from atenforge.ops.nn.conv import products
-from atenforge.ops.nn.conv.windows import Window, counts, onnx_attributes, pad_ahead, per_axis, sliding
+from atenforge.ops.nn.conv.windows import Window, check_steps, counts, onnx_attributes, pad_ahead, per_axis, sliding
 
 # ONNX Runtime's widest block of channels, which is AVX-512's.
 _BLOCK = 16
@@ -32,11 +33,14 @@ def conv(
     if x.rank < weight.rank:
         return g.squeeze(conv(g, g.unsqueeze(x, 0), weight, bias, stride, padding, dilation, groups), 0)
     windows = sliding(weight.shape[2:], stride, dilation, [0] if isinstance(padding, str) else padding)
+    _check(x, weight.shape[1] * groups, weight, windows, groups)
     if padding == "same":
+        reject_if(any(differ(w.stride, 1) for w in windows), "padding='same' with a stride")
         windows = [dataclasses.replace(w, before=(w.extent - 1) // 2, after=w.extent // 2) for w in windows]
     if any(isinstance(width, Sym) for w in windows for width in (w.before, w.after)):
         x, windows = pad_ahead(g, x, windows)
     shape = [weight.shape[0], *counts(x, windows)]
+    reject_if(any(below(size, 1) for size in shape[1:]), "a kernel that is larger than the padded input")
     # Without channels, an older ONNX Runtime never returns.
     (y,) = g.cond(
         weight.shape[1] > 0 if g.target.predates((1, 32)) else True,
@@ -63,6 +67,7 @@ def conv_transpose(
         batch = g.unsqueeze(x, 0)
         return g.squeeze(conv_transpose(g, batch, weight, bias, stride, padding, output_padding, groups, dilation), 0)
     windows = sliding(weight.shape[2:], stride, dilation, padding)
+    _check(x, weight.shape[0], weight, windows, groups)
     extras = per_axis(output_padding, len(windows))
     sizes = products.spread_sizes(x, windows, extras)
     # PyTorch allows an output padding up to the dilation, ONNX Runtime only up to the stride.
@@ -99,6 +104,14 @@ def conv_tbc(g: Builder, x: Tensor, weight: Tensor, bias: Tensor, padding: int) 
     x = g.pad(x, {0: (padding, padding)})
     columns = g.movedim(g.take(x, 0, Window(weight.shape[0]).taps(g, x.shape[0])), 0, 2)
     return g.flatten(columns, 2) @ g.flatten(weight, 0, 1) + bias
+
+
+def _check(x: Tensor, channels: Dim, weight: Tensor, windows: Sequence[Window], groups: Dim) -> None:
+    check_steps(windows)
+    reject_if(below(groups, 1), "a number of groups that is not positive")
+    reject_if(x.rank != weight.rank or differ(x.shape[1], channels), "an input whose shape does not fit the weight's")
+    if isinstance(groups, int) and isinstance(count := weight.shape[0], int):
+        reject_if(count % groups != 0, "a weight whose first dim is not a multiple of the groups")
 
 
 def _apply(

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from atenforge.ops import Builder, Dim, Tensor
+from atenforge.ops.core.arguments import below, reject_if
 
 Item = TypeVar("Item")
 
@@ -53,6 +54,14 @@ def sliding(
 ) -> list[Window]:
     columns = (per_axis(values, len(kernel)) for values in (stride, dilation, before, after or before))
     return [Window(*row) for row in zip(kernel, *columns, strict=True)]
+
+
+def check_steps(windows: Sequence[Window]) -> None:
+    reject_if(
+        any(below(step, 1) for w in windows for step in (w.stride, w.dilation)),
+        "a stride or dilation that is not positive",
+    )
+    reject_if(any(below(w.before, 0) for w in windows), "negative padding")
 
 
 def counts(x: Tensor, windows: Sequence[Window]) -> list[Dim]:

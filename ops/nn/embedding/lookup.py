@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 
 from atenforge.ops import PROMOTE, Builder, Dim, Tensor, Unpromoted, aten, lowers
+from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.reduction.norms import p_norm
 
 
@@ -13,6 +14,7 @@ def embedding(
     g: Builder, table: Tensor, indices: Tensor, padding_idx: Dim, scale_grad_by_freq: bool, sparse: bool
 ) -> Tensor:
     """The other arguments shape only the gradient."""
+    reject_if(table.rank != 2, "a table that is not a matrix")
     return g.take(table, 0, indices)
 
 

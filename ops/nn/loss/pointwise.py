@@ -6,7 +6,8 @@ import math
 
 import torch
 
-from atenforge.ops import NO_OPMATH, PROMOTE, Builder, Tensor, aten, lowers, opmath
+from atenforge.ops import NO_OPMATH, PROMOTE, Builder, Tensor, aten, lowers, opmath, same
+from atenforge.ops.core.arguments import below, reject_if
 from atenforge.ops.nn.activation.smooth import log_sigmoid
 from atenforge.ops.nn.loss.reductions import SUM, as_float, reduced, weighted
 
@@ -28,12 +29,14 @@ def absolute_error(g: Builder, x: Tensor, target: Tensor, reduction: int) -> Ten
 
 @lowers(aten.smooth_l1_loss.default, promotion=PROMOTE)
 def smooth_l1(g: Builder, x: Tensor, target: Tensor, reduction: int, beta: float) -> Tensor:
+    reject_if(below(beta, 0), "a negative beta")
     error = abs(x - target)
     return reduced(g, g.where(error < beta, 0.5 * error * error / beta, error - 0.5 * beta), reduction)
 
 
 @lowers(aten.huber_loss.default, promotion=PROMOTE)
 def huber(g: Builder, x: Tensor, target: Tensor, reduction: int, delta: float) -> Tensor:
+    reject_if(below(delta, 0) or same(delta, 0), "a delta that is not positive")
     error = abs(x - target)
     return reduced(g, g.where(error < delta, 0.5 * error * error, (error - 0.5 * delta) * delta), reduction)
 

@@ -73,7 +73,11 @@ _STANDARDIZING = [
         samples=samples.off_centre,
         op=samples.every_norm,
         dtypes=[torch.float32, torch.float64],
-    ).tolerance({torch.float32: (0, 2e-3)}, reason="the mean is a float32 near 4096, where those lie 5e-4 apart"),
+    )
+    .tolerance({torch.float32: (0, 2e-3)}, reason="the mean is a float32 near 4096, where those lie 5e-4 apart")
+    .tolerance(
+        {torch.float64: (0, 1e-11)}, reason="float64s near 4096 lie 9e-13 apart, and the results differ by 1.5e-12"
+    ),
 ]
 _ROUNDED_MOMENTS = "PyTorch rounds the statistics to the parameters' dtype, and x * scale + shift cancels at the mean"
 _ROUNDED_STEPS = "PyTorch rounds each step to half precision"

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import torch
 
 from atenforge.ops import Builder, Dim, Tensor, aten, known, lowers, opmath
+from atenforge.ops.core.arguments import reject_if, shapes_differ
 from atenforge.ops.nn.norm.moments import (
     affine,
     channel_affine,
@@ -23,6 +24,15 @@ def _trailing(x: Tensor, shape: Sequence[Dim]) -> range:
     return range(x.rank - len(shape), x.rank)
 
 
+def _check_shape(x: Tensor, shape: Sequence[Dim], *parameters: Tensor | None) -> None:
+    reject_if(not shape, "a normalized_shape without dims")
+    reject_if(shapes_differ(x.shape[-len(shape) :], shape), "an input whose shape does not end in normalized_shape")
+    reject_if(
+        any(p is not None and shapes_differ(p.shape, shape) for p in parameters),
+        "a weight or bias whose shape is not normalized_shape",
+    )
+
+
 @lowers(aten.layer_norm.default)
 def layer_norm(
     g: Builder,
@@ -33,6 +43,7 @@ def layer_norm(
     eps: float,
     cudnn_enabled: bool = True,
 ) -> Tensor:
+    _check_shape(x, shape, weight, bias)
     if not fits_kernel(x, eps):
         return affine(standardize(g, x, _trailing(x, shape), eps).value, weight, bias).to(x.dtype)
     dtype = parameter_dtype(x, weight, bias)
@@ -64,6 +75,7 @@ def native_layer_norm(
 
 @lowers(aten.rms_norm.default)
 def rms_norm(g: Builder, x: Tensor, shape: Sequence[Dim], weight: Tensor | None, eps: float | None) -> Tensor:
+    _check_shape(x, shape, weight)
     eps = torch.finfo(opmath(x.dtype)).eps if eps is None else eps
     wide = x.to(opmath(x.dtype))
     if g.runs("RMSNormalization", wide.dtype) and fits_kernel(x, eps):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from atenforge.ops import PROMOTE, Builder, Dim, Like, Tensor, Unpromoted, aten, known, lowers, opmath, same, same_shape
+from atenforge.ops.core.arguments import below, reject_if
 from atenforge.ops.nn.conv.windows import Window, per_axis
 from atenforge.ops.nn.pool.kernels import has_kernel, max_pool_values, pool
 from atenforge.ops.nn.pool.spans import Spans, along, window_maxima, window_sums, winner
@@ -15,7 +16,7 @@ from atenforge.ops.nn.pool.spans import Spans, along, window_maxima, window_sums
 
 def _adaptive_avg_pool(rank: int) -> Callable[..., Tensor]:
     def adaptive_avg_pool(g: Builder, x: Tensor, output_size: list[Dim]) -> Tensor:
-        sizes, counts = x.shape[-rank:], per_axis(output_size, rank)
+        sizes, counts = x.shape[-rank:], _counts(x, output_size, rank)
         if same_shape(sizes, counts):
             return x
         if all(same(count, 1) for count in counts):
@@ -39,7 +40,7 @@ def _adaptive_avg_pool(rank: int) -> Callable[..., Tensor]:
 
 def _adaptive_max_pool(rank: int) -> Callable[..., tuple[Tensor, Tensor]]:
     def adaptive_max_pool(g: Builder, x: Tensor, output_size: list[Dim]) -> tuple[Tensor, Tensor]:
-        sizes, counts = x.shape[-rank:], per_axis(output_size, rank)
+        sizes, counts = x.shape[-rank:], _counts(x, output_size, rank)
         values, indices = window_maxima(g, x, [even_spans(g, *pair) for pair in zip(sizes, counts, strict=True)])
         # Models seldom use the indices, and the values alone have faster ways.
         if has_kernel(g, "MaxPool", x.dtype) and (windows := _uniform_windows(sizes, counts)):
@@ -57,6 +58,14 @@ lowers(aten.adaptive_avg_pool3d.default, aten._adaptive_avg_pool3d.default, prom
 lowers(aten.adaptive_max_pool1d.default)(_adaptive_max_pool(1))
 lowers(aten.adaptive_max_pool2d.default)(_adaptive_max_pool(2))
 lowers(aten.adaptive_max_pool3d.default)(_adaptive_max_pool(3))
+
+
+def _counts(x: Tensor, output_size: list[Dim], rank: int) -> list[Dim]:
+    counts = per_axis(output_size, rank)
+    reject_if(len(counts) != rank, f"an output_size of {len(counts)} dims for pooling over {rank}")
+    reject_if(x.rank < rank, f"an input of {x.rank} dims for pooling over {rank}")
+    reject_if(any(below(count, 0) for count in counts), "a negative output_size")
+    return counts
 
 
 def _global_average(g: Builder, x: Tensor, rank: int) -> Tensor:

@@ -6,7 +6,8 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 
-from atenforge.ops import PROMOTE, Builder, Dim, Tensor, aten, lowers
+from atenforge.ops import PROMOTE, Builder, Dim, Tensor, aten, lowers, same
+from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.nn.conv.windows import Window, volume
 from atenforge.ops.nn.pool.kernels import clipped, has_kernel, pool, pooling_windows
 from atenforge.ops.nn.pool.spans import along, window_sums
@@ -23,8 +24,9 @@ def _avg_pool(rank: int) -> Callable[..., Tensor]:
         count_include_pad: bool,
         divisor_override: int | None = None,
     ) -> Tensor:
+        reject_if(same(divisor_override, 0), "a divisor of 0")
         sizes = x.shape[-rank:]
-        windows = pooling_windows(sizes, kernel, stride, padding, [1], ceil_mode)
+        windows = pooling_windows(x, rank, kernel, stride, padding, [1], ceil_mode)
         include_pad = count_include_pad and any(w.before for w in windows)
         native = has_kernel(g, "AveragePool", x.dtype)
         # What `ceil_mode` adds to the padding never counts, and ONNX counts all of it or none.

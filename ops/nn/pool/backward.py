@@ -39,7 +39,7 @@ def _avg_pool_backward(rank: int) -> Callable[..., Tensor]:
         divisor_override: int | None,
     ) -> Tensor:
         sizes = x.shape[-rank:]
-        windows = pooling_windows(sizes, kernel, stride, padding, [1], ceil_mode)
+        windows = pooling_windows(x, rank, kernel, stride, padding, [1], ceil_mode)
         shares = gradient / g.tensor(divisor_override or divisors(g, windows, sizes, count_include_pad), x.dtype)
         planes = g.reshape(shares, [math.prod(x.shape[:-rank]), 1, *shares.shape[-rank:]])
         ones = g.full([1, 1, *(w.kernel for w in windows)], 1, x.dtype)

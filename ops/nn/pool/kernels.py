@@ -9,9 +9,10 @@ from typing import Any
 
 import torch
 
-from atenforge.ops import Builder, Dim, Like, Tensor, opmath
+from atenforge.ops import Builder, Dim, Like, Tensor, opmath, same
+from atenforge.ops.core.arguments import below, reject_if
 from atenforge.ops.core.inference import op_set
-from atenforge.ops.nn.conv.windows import Window, counts, onnx_attributes, per_axis, sliding
+from atenforge.ops.nn.conv.windows import Window, check_steps, counts, onnx_attributes, per_axis, sliding
 from atenforge.ops.nn.pool.spans import Spans
 
 _LAYERS = op_set(
@@ -21,15 +22,24 @@ _LAYERS = op_set(
 
 
 def pooling_windows(
-    sizes: Sequence[Dim],
+    x: Tensor,
+    rank: int,
     kernel: list[int],
     stride: list[int],
     padding: list[int],
     dilation: list[int],
     ceil_mode: bool,
 ) -> list[Window]:
-    windows = sliding([int(k) for k in per_axis(kernel, len(sizes))], stride or kernel, dilation, padding)
-    return [_rounded_up(w, size) for w, size in zip(windows, sizes, strict=True)] if ceil_mode else windows
+    reject_if(x.rank - rank not in (1, 2), f"an input of {x.rank} dims for pooling over {rank}")
+    reject_if(any(same(size, 0) for size in x.shape[-rank - 1 :]), "an input that is empty in any dim but the batch")
+    windows = sliding([int(k) for k in per_axis(kernel, rank)], stride or kernel, dilation, padding)
+    check_steps(windows)
+    reject_if(any(w.kernel < 1 for w in windows), "a kernel size that is not positive")
+    reject_if(any(below(w.extent // 2, w.before) for w in windows), "padding of more than half the window")
+    if ceil_mode:
+        windows = [_rounded_up(w, size) for w, size in zip(windows, x.shape[-rank:], strict=True)]
+    reject_if(any(below(count, 1) for count in counts(x, windows)), "a window that is larger than the padded input")
+    return windows
 
 
 def _rounded_up(window: Window, size: Dim) -> Window:

@@ -24,7 +24,7 @@ def _max_pool(rank: int, *, with_indices: bool) -> Callable[..., Any]:
         dilation: list[int],
         ceil_mode: bool,
     ) -> Tensor | tuple[Tensor, Tensor]:
-        windows = pooling_windows(x.shape[-rank:], kernel, stride, padding, dilation, ceil_mode)
+        windows = pooling_windows(x, rank, kernel, stride, padding, dilation, ceil_mode)
         if not has_kernel(g, "MaxPool", x.dtype) or not all(map(_suits_kernel, windows, x.shape[-rank:])):
             results = _gathered(g, x, windows)
             return results if with_indices else results[0]
