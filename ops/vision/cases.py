@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -13,11 +12,7 @@ _DTYPES = (torch.float32, torch.float64)
 
 
 def _case(name: str, lowering: Callable[..., Any], **options: Any) -> OpCase:
-    def op(*args: Any) -> Any:
-        importlib.import_module("torchvision")
-        return getattr(torch.ops.torchvision, name).default(*args)
-
-    return OpCase(f"torchvision.{name}", lowering, op=op, dtypes=_DTYPES, **options)
+    return OpCase(f"torchvision.{name}", lowering, op=samples.operator(name), dtypes=_DTYPES, **options)
 
 
 CASES = [

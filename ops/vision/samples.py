@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import importlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 
 from atenforge.conformance import Make, Sample, sample
+
+
+def operator(name: str) -> Callable[..., Any]:
+    """It imports torchvision only when it is called."""
+
+    def op(*args: Any) -> Any:
+        importlib.import_module("torchvision")
+        return getattr(torch.ops.torchvision, name).default(*args)
+
+    return op
 
 
 def _boxes(make: Make, count: int, low: float, high: float) -> torch.Tensor:
