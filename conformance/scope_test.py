@@ -11,6 +11,7 @@ import torchvision  # noqa: F401 - registers its ops
 
 from atenforge.conformance.spec.families import installed_families
 from atenforge.conformance.spec.metadata import ALL_DTYPES
+from atenforge.conformance.spec.modules import TRAINING, module_db
 from atenforge.conformance.spec.subjects import op_db, subjects
 from atenforge.converters.engine.schemas import twin
 from atenforge.converters.engine.torch_internals import find_overload, overloads
@@ -49,6 +50,12 @@ def test_every_everyday_opinfo_is_supported(families_by_opinfo):
 def test_every_other_opinfo_is_supported_or_has_a_reason(families_by_opinfo):
     infos = [info for found in op_db().values() for info in found if set(ALL_DTYPES) & info.supported_dtypes("cpu")]
     assert sorted({info.full_name for info in infos} - families_by_opinfo.keys()) == []
+
+
+def test_every_moduleinfo_is_in_a_family():
+    wanted = {*module_db(), *(name + TRAINING for name, info in module_db().items() if info.train_and_eval_differ)}
+    assert len(wanted) > 120
+    assert sorted(wanted - {case.name for cases in installed_families().values() for case in cases}) == []
 
 
 def test_the_overloads_of_exported_graphs_are_lowered():
