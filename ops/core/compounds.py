@@ -62,6 +62,10 @@ def compound_lowering(overload: str, arguments: Iterable[Any]) -> Callable[..., 
     return None
 
 
+def compound_lowerings(overload: str) -> list[Callable[..., Any]]:
+    return list(_LOWERINGS[overload].values())
+
+
 def layout_of(x: Tensor) -> torch.layout:
     return x.layout if isinstance(x, Compound) else torch.strided
 

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection
 from typing import Any
 
@@ -59,6 +60,12 @@ CASES = [
     OpCase("arange.mixed", ranges.arange, samples=samples.ranges, op=torch.arange, dtypes=[*FLOATS, *INTEGERS]),
     OpCase("linspace", ranges.linspace),
     OpCase("logspace", ranges.logspace),
+    # The capture takes the ends out of their tensors, so only the other front ends call these.
+    *(
+        OpCase(str(op), op, samples=functools.partial(samples.ends, op), op=op, dtypes=[torch.float32, torch.float64])
+        for packet in (aten.linspace, aten.logspace)
+        for op in (packet.Tensor_Tensor, packet.Tensor_Scalar, packet.Scalar_Tensor)
+    ),
     OpCase("eye", patterns.eye),
     OpCase("tril_indices", patterns.tril_indices),
     OpCase("triu_indices", patterns.triu_indices),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from atenforge.conformance import Make, Sample, sample
 
@@ -39,3 +40,10 @@ def dims(make: Make) -> Iterator[Sample]:
 
 def scalars(value: complex) -> Callable[[Make], Iterator[Sample]]:
     return lambda make: iter([sample(value), sample(value, dtype=make.dtype)])
+
+
+def ends(op: Any, make: Make) -> Iterator[Sample]:
+    """For an overload of `linspace` or `logspace` whose name says which ends are tensors."""
+    kinds = str(op).rpartition(".")[2].split("_")
+    start, end = (make(low=-2, high=2) if kind == "Tensor" else 1.5 for kind in kinds)
+    yield from (sample(start, end, steps, dtype=make.dtype) for steps in (1, 6))

@@ -22,7 +22,7 @@ def _accumulating(case: OpCase) -> OpCase:
 
 
 CASES = [
-    OpCase("__getitem__", advanced.index),
+    OpCase("__getitem__", advanced.index, aten.slice_backward.default, aten.select_backward.default),
     OpCase("index.Tensor", advanced.index, samples=samples.reads, op=aten.index.Tensor),
     OpCase("_unsafe_index", advanced.index, samples=samples.integer_reads, op=aten._unsafe_index.Tensor),
     OpCase("_unsafe_masked_index", advanced.masked_index),
@@ -60,7 +60,7 @@ CASES = [
     OpCase("where.condition", masks.nonzero_by_dim, opinfo="argwhere", op=torch.where),
     OpCase("nonzero_static", masks.nonzero_static),
     OpCase("masked_select", masks.masked_select),
-    OpCase("masked_scatter", masks.masked_scatter),
+    OpCase("masked_scatter", masks.masked_scatter, aten.masked_scatter_backward.default),
     OpCase(
         "unfold.overlapping", backward.unfold_backward, samples=samples.windows, op=torch.Tensor.unfold, dtypes=FLOATS
     ).differentiated(),

@@ -141,6 +141,7 @@ _NORMS: dict[str, Function] = {
 _SHARED = {
     "adaptive_avg_pool": "adaptive_avg_pool2d",
     "avg_pool": "avg_pool2d",
+    "avg_pool.beyond_the_image": "avg_pool2d",
     "bilinear": "upsample_bilinear2d.vec",
     "compare": "gt.Scalar eq.Tensor le.Tensor",
     "extremes": "max min",
@@ -162,6 +163,15 @@ _SHARED = {
 def _with_four_channels(resized: Sample) -> Sample | None:
     """PyTorch's kernels read past the end of their parameters, and some crash on no elements."""
     return resized if resized.input.shape[1] == 4 and resized.input.numel() else None
+
+
+def _with_room_for_a_window(resized: Sample) -> Sample | None:
+    """A smaller image has a case of its own."""
+    return _with_four_channels(resized) if min(resized.input.shape[2:]) > 1 else None
+
+
+_RESIZES = {"avg_pool": _with_room_for_a_window}
+_FIXED = {"instance_norm": "it is a group norm, whose number of groups is fixed"}
 
 
 def _grids(make: Make) -> Iterator[Sample]:
@@ -199,9 +209,32 @@ CASES = [
             ("quantize_per_tensor_dynamic", torch.quantize_per_tensor_dynamic, _ranges),
         )
     ),
+    OpCase(
+        "_make_per_tensor_quantized_tensor",
+        "aten::_make_per_tensor_quantized_tensor",
+        op=functools.partial(_levels_and_values, torch._make_per_tensor_quantized_tensor),
+        samples=lambda make: [sample(make(3, 5), 0.07, 3)],
+        dtypes=[torch.uint8, torch.int8],
+    ),
+    _case(
+        "avg_pool.beyond_the_image",
+        lambda x: functional.avg_pool2d(x, 2),
+        comparison=nearly_the_same_levels,
+        resize=_with_four_channels,
+    ).xfail(
+        reason="on an image smaller than the window PyTorch gives no result, and the runtime one",
+        stage="mismatch",
+        mode="dynamic",
+    ),
     *(_case(name, op, resize=_with_four_channels) for name, op in _EXACT.items()),
     *(
-        _case(name, op, comparison=nearly_the_same_levels, resize=_with_four_channels)
+        _case(
+            name,
+            op,
+            comparison=nearly_the_same_levels,
+            resize=_RESIZES.get(name, _with_four_channels),
+            fixed_dims=_FIXED.get(name),
+        )
         for name, op in (_ROUNDED | _NORMS).items()
     ),
 ]

@@ -84,7 +84,12 @@ CASES = [
     OpCase("combinations", grids.combinations).gradient_fixes_sizes(_PLAIN_SIZES),
     OpCase("repeat", rearranging.repeat),
     OpCase("tile", rearranging.repeat),
-    OpCase("repeat_interleave", rearranging.repeat_interleave, resize=_if_output_size_holds),
+    OpCase(
+        "repeat_interleave",
+        rearranging.repeat_interleave,
+        aten.repeat_interleave.self_int,
+        resize=_if_output_size_holds,
+    ),
     OpCase(
         "repeat_interleave.Tensor",
         rearranging.repeated_indices,
@@ -120,7 +125,7 @@ CASES = [
         plain=True,
     ).xfail(reason="no int32 Trilu kernel", stage="load", mode="plain", enabled_if=onnxruntime_version < "1.29"),
     OpCase("triu", diagonals.triu),
-    OpCase("diagonal", diagonals.diagonal),
+    OpCase("diagonal", diagonals.diagonal, diagonals.diagonal_backward),
     OpCase("diagonal_copy", diagonals.diagonal),
     OpCase("linalg.diagonal", diagonals.diagonal),
     OpCase("diagonal_scatter", diagonals.diagonal_scatter),

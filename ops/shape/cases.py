@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 
 from atenforge.conformance import OpCase, Results, no_lowering
+from atenforge.conformance.exporting import past_the_dispatcher
 from atenforge.ops import aten
 from atenforge.ops.shape import bits, copies, samples, sizes, strides, views
 
 _SUMMED_IF_ONE = "autograd sums over an axis only if that was 1 in the example"
+_NOT_CONTIGUOUS: dict[str, Any] = {
+    "reason": "the op addresses memory, and a file's input has no strides",
+    "stage": "convert",
+    "mode": "strided",
+}
 _CASTS = "bfloat16 bool byte cdouble cfloat char double float half int long short"
 
 
@@ -42,7 +50,7 @@ CASES = [
     OpCase("atleast_1d", views.atleast_1d, views.each_atleast_1d),
     OpCase("atleast_2d", views.atleast_2d, views.each_atleast_2d),
     OpCase("atleast_3d", views.atleast_3d, views.each_atleast_3d),
-    OpCase("squeeze", views.squeeze),
+    OpCase("squeeze", views.squeeze, aten.squeeze.default),
     OpCase("squeeze_copy", views.squeeze),
     OpCase("expand", views.expand).gradient_fixes_sizes(_SUMMED_IF_ONE),
     OpCase("expand_copy", views.expand).gradient_fixes_sizes(_SUMMED_IF_ONE),
@@ -69,17 +77,23 @@ CASES = [
     OpCase("slice", views.slice_),
     OpCase("narrow", views.narrow),
     OpCase("narrow_copy", views.narrow),
-    OpCase("as_strided", strides.as_strided),
-    OpCase("as_strided_copy", strides.as_strided),
-    OpCase("as_strided_scatter", strides.as_strided_scatter),
+    OpCase("as_strided", strides.as_strided).xfail(**_NOT_CONTIGUOUS),
+    OpCase("as_strided_copy", strides.as_strided).xfail(**_NOT_CONTIGUOUS),
+    OpCase("as_strided_scatter", strides.as_strided_scatter).xfail(**_NOT_CONTIGUOUS),
     OpCase("unfold", strides.unfold),
     OpCase("unfold_copy", strides.unfold),
-    OpCase("resize_", strides.resize, comparison=_same_where_initialized),
-    OpCase("resize_as_", strides.resize_as, comparison=_same_where_initialized),
+    OpCase("resize_", strides.resize, comparison=_same_where_initialized).xfail(**_NOT_CONTIGUOUS),
+    OpCase("resize_as_", strides.resize_as, comparison=_same_where_initialized).xfail(**_NOT_CONTIGUOUS),
     OpCase(
         "resize", strides.resize, samples=samples.resizes, op=aten.resize.default, comparison=_same_where_initialized
     ),
-    OpCase("sym_stride", strides.stride, samples=samples.dims, op=aten.sym_stride.int, dtypes=[torch.float32]),
+    OpCase(
+        "sym_stride",
+        strides.stride,
+        samples=samples.dims,
+        op=past_the_dispatcher(aten.sym_stride.int),
+        dtypes=[torch.float32],
+    ),
     OpCase("clone", copies.identity),
     OpCase("alias_copy", copies.identity),
     OpCase("contiguous", no_lowering),
@@ -91,12 +105,18 @@ CASES = [
             aten.alias.default,
             aten.contiguous.default,
             aten.detach.default,
-            aten.lift_fresh.default,
             aten.resolve_conj.default,
             aten.resolve_neg.default,
         )
     ),
-    OpCase("to", copies.to),
+    OpCase(
+        "aten.lift_fresh.default",
+        aten.lift_fresh.default,
+        opinfo="t",
+        op=past_the_dispatcher(aten.lift_fresh.default),
+        dtypes=[torch.float32, torch.complex64],
+    ),
+    OpCase("to", copies.to, aten.to.device),
     *(OpCase(name, copies.to) for name in _CASTS.split()),
     OpCase("chalf", copies.chalf),
     OpCase("to.other", copies.type_as, samples=samples.pairs_of_dtypes, op=aten.to.other),
@@ -104,8 +124,8 @@ CASES = [
     OpCase("_to_copy", copies.to, samples=samples.casts, op=aten._to_copy.default),
     OpCase("type_as", copies.type_as, samples=samples.pairs_of_dtypes, op=aten.type_as.default),
     OpCase("copy", copies.copy, samples=samples.copies, op=aten.copy.default),
-    OpCase("sym_size", sizes.size, samples=samples.dims, op=aten.sym_size.int),
-    OpCase("sym_numel", sizes.numel, opinfo="t", op=aten.sym_numel.default),
+    OpCase("sym_size", sizes.size, samples=samples.dims, op=past_the_dispatcher(aten.sym_size.int)),
+    OpCase("sym_numel", sizes.numel, opinfo="t", op=past_the_dispatcher(aten.sym_numel.default)),
     OpCase("_shape_as_tensor", sizes.shape_as_tensor, opinfo="t", op=aten._shape_as_tensor.default),
     OpCase("item", sizes.item),
     OpCase("_local_scalar_dense", sizes.item, opinfo="item", op=aten._local_scalar_dense.default),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 
 from atenforge.ops import NO_OPMATH, Builder, Tensor, aten, axis, lowers, opmath, same_shape
-from atenforge.ops.core.arguments import differ, reject_if, shapes_differ
+from atenforge.ops.core.arguments import reject_if, shapes_differ
 from atenforge.ops.shape.views import atleast_1d, atleast_2d, atleast_3d
 
 

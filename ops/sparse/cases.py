@@ -11,6 +11,7 @@ from torch import sparse
 from torch.nn import functional
 
 from atenforge.conformance import Make, OpCase, Sample, sample
+from atenforge.conformance.exporting import past_the_dispatcher
 from atenforge.ops import aten
 from atenforge.ops.sparse import conversions, elements, jagged, products, tensors
 
@@ -185,6 +186,7 @@ CASES = [
         )
         for name, op in (
             ("sparse_coo_tensor", torch.sparse_coo_tensor),
+            ("sparse_coo_tensor.indices_size", past_the_dispatcher(aten.sparse_coo_tensor.indices_size)),
             ("_sparse_coo_tensor_unsafe", aten._sparse_coo_tensor_unsafe),
         )
     ),
@@ -199,6 +201,10 @@ CASES = [
         )
         for name, op in (
             ("sparse_compressed_tensor", torch.sparse_compressed_tensor),
+            (
+                "sparse_compressed_tensor.comp_plain_value_size",
+                past_the_dispatcher(aten.sparse_compressed_tensor.comp_plain_value_size),
+            ),
             ("_sparse_compressed_tensor_unsafe", aten._sparse_compressed_tensor_unsafe),
         )
     ),

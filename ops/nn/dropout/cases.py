@@ -43,6 +43,7 @@ CASES = [
         dtypes=[torch.float32],
         nondeterministic=True,
         comparison=samples.gradient_has_the_mask,
+        fixed_dims="a file of gradients needs axes that are not empty",
     ),
     OpCase("native_dropout_backward", masks.dropout_backward),
 ]

@@ -21,7 +21,7 @@ _SPARSE: dict[str, Any] = {
 _ROUNDED = "PyTorch rounds the norms, and some partial sums, to half precision"
 
 CASES = [
-    OpCase("nn.functional.embedding", lookup.embedding, lookup.renorm).xfail(**_SPARSE),
+    OpCase("nn.functional.embedding", lookup.embedding).xfail(**_SPARSE),
     OpCase("aten.embedding", lookup.embedding, samples=samples.lookups, op=aten.embedding.default),
     OpCase(
         "embedding_renorm", lookup.renorm, samples=samples.renormed, op=aten.embedding_renorm.default, dtypes=FLOATS

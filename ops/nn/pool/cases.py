@@ -55,6 +55,7 @@ CASES = [
             f"nn.functional.fractional_max_pool{rank}d",
             adaptive.fractional_max_pool,
             nondeterministic=True,
+            fixed_dims=_PLAIN_OUTPUT,
             comparison=functools.partial(_picks_from_each_plane, rank=rank),
         ).gradient_fixes_sizes(_PLAIN_OUTPUT)
         for rank in (2, 3)
