@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from atenforge.conformance import ALL_DTYPES, OpCase, Results
+from atenforge.conformance.exporting import past_the_dispatcher
 from atenforge.conformance.spec.families import cases_of
 from atenforge.ops import FLOATS, INTEGERS
 from atenforge.ops.prims import samples
@@ -22,13 +23,20 @@ _ATEN_CASES = {case.name: case for family in ("elementwise", "special") for case
 
 
 def own(name: str, given: samples.Samples, **options: Any) -> OpCase:
-    return OpCase(f"prims.{name}", f"prims::{name}", op=getattr(prims, name).default, samples=given, **options)
+    options = {"op": getattr(prims, name).default, **options}
+    return OpCase(f"prims.{name}", f"prims::{name}", samples=given, **options)
 
 
 def borrowed(name: str, opinfo: str, **options: Any) -> OpCase:
     """The ATen twin's samples, judged as they are there."""
-    options = {"wrangler": samples.without_keywords, "variant": "", "judged_as": _ATEN_CASES.get(opinfo), **options}
-    return OpCase(f"prims.{name}", f"prims::{name}", op=getattr(prims, name).default, opinfo=opinfo, **options)
+    options = {
+        "op": getattr(prims, name).default,
+        "wrangler": samples.without_keywords,
+        "variant": "",
+        "judged_as": _ATEN_CASES.get(opinfo),
+        **options,
+    }
+    return OpCase(f"prims.{name}", f"prims::{name}", opinfo=opinfo, **options)
 
 
 def same_distribution(results: Results) -> None:
@@ -80,8 +88,15 @@ _OWN = [
     own("full_like", samples.like_with_value),
     own("iota", creating((0,), (5,), start=20, step=-3), dtypes=INTEGERS),
     own("scalar_tensor", samples.scalars),
-    own("maximum_value", samples.dtype_alone, dtypes=[d for d in ALL_DTYPES if d != torch.float64]),
-    own("minimum_value", samples.dtype_alone, dtypes=[d for d in ALL_DTYPES if d != torch.float64]),
+    *(
+        own(
+            name,
+            samples.dtype_alone,
+            op=samples.as_a_graph_node(getattr(prims, name).default),
+            dtypes=[d for d in ALL_DTYPES if d != torch.float64],
+        )
+        for name in ("maximum_value", "minimum_value")
+    ),
     own(
         "normal",
         creating(([20_000],), mean=1.0, std=2.0),
@@ -109,6 +124,7 @@ _OWN = [
     borrowed("div", "div.trunc_rounding", variant=None, wrangler=lambda s: type(s)(s.input, s.args)),
     *(borrowed(name, name, dtypes=[torch.complex64]) for name in ("conj", "conj_physical", "real")),
     borrowed("signbit", "signbit"),
+    borrowed("item", "item", op=past_the_dispatcher(prims.item.default)),
 ]
 
 

@@ -59,7 +59,6 @@ def _near_poles(case: OpCase) -> OpCase:
 
 def _polygamma(case: OpCase) -> OpCase:
     _trigamma(case, matcher=lambda given: given.argument(0, "n") == 1)
-    _trigamma(case, matcher=lambda given: given.argument(0, "n") == 0, mode="backward")
     return _near_poles(case).judged_in_float64(dtypes=_ROUNDED, reason=_NEAR_POLES)
 
 
