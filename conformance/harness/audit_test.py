@@ -28,8 +28,8 @@ def test_a_case_that_reaches_a_lowering_must_name_one(named):
 
 
 def test_a_case_that_reaches_none_must_say_so():
-    assert gaps(torch.Tensor.contiguous, no_lowering) == []
-    assert gaps(torch.Tensor.contiguous) == ["tried names no lowering: if it reaches none, give it `no_lowering`"]
+    assert gaps(lambda x: x, no_lowering) == []
+    assert gaps(lambda x: x) == ["tried names no lowering: if it reaches none, give it `no_lowering`"]
 
 
 def test_a_lowering_for_sparse_tensors_counts():

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from atenforge.conformance import OpCase, Results, no_lowering
+from atenforge.conformance import OpCase, Results
 from atenforge.conformance.exporting import past_the_dispatcher
 from atenforge.ops import aten
 from atenforge.ops.shape import bits, copies, samples, sizes, strides, views
@@ -77,7 +77,9 @@ CASES = [
     OpCase("slice", views.slice_),
     OpCase("narrow", views.narrow),
     OpCase("narrow_copy", views.narrow),
-    OpCase("as_strided", strides.as_strided).xfail(**_NOT_CONTIGUOUS),
+    OpCase("as_strided", strides.as_strided).xfail(
+        matcher=lambda given: 1 not in given.input.stride(), **_NOT_CONTIGUOUS
+    ),
     OpCase("as_strided_copy", strides.as_strided).xfail(**_NOT_CONTIGUOUS),
     OpCase("as_strided_scatter", strides.as_strided_scatter).xfail(**_NOT_CONTIGUOUS),
     OpCase("unfold", strides.unfold),
@@ -96,7 +98,7 @@ CASES = [
     ),
     OpCase("clone", copies.identity),
     OpCase("alias_copy", copies.identity),
-    OpCase("contiguous", no_lowering),
+    OpCase("contiguous", copies.identity),
     OpCase("resolve_conj", copies.identity),
     OpCase("resolve_neg", copies.identity),
     *(

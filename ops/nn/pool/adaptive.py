@@ -108,6 +108,7 @@ def fractional_max_pool(
     order = (1, 0) if rank == 2 else (0, 1, 2)
     corners, offsets = g.tensor([0]), g.tensor([0])
     for size, width, count, column in zip(sizes, kernel, counts, order, strict=True):
+        samples = g.guard(samples, size >= count + width - 1, "the input is too small for the kernel and output size")
         starts = _fractional_starts(g, g.narrow(samples, -1, column, 1), size - width, count)
         corners = g.flatten(g.unsqueeze(corners, -1) * size + g.unsqueeze(starts, -2), -2)
         offsets = g.flatten(g.unsqueeze(offsets, -1) * size + g.arange(width))
