@@ -20,7 +20,7 @@ from atenforge.conformance.harness.judge import Outcome, SampleJudge
 from atenforge.conformance.harness.selection import EXHAUSTIVE, QUICK, select
 from atenforge.conformance.results_file import ResultsError, Row
 from atenforge.conformance.spec.drawing import seeded
-from atenforge.conformance.spec.entries import MODES, Expectation, Mode, Setting
+from atenforge.conformance.spec.entries import MODES, MODES_OF_VALID_CALLS, Expectation, Mode, Setting
 from atenforge.conformance.spec.expectations_file import ExpectationsFile
 from atenforge.conformance.spec.families import device_expectations
 from atenforge.conformance.spec.gates import Environment
@@ -148,8 +148,8 @@ def _prepare_cuda() -> None:
 
 
 def assert_conforms(case: OpCase, *, opset_version: int = DEFAULT_OPSET) -> None:
-    """Runs every sample of `case`, in each of its dtypes and every mode, and raises AssertionError if any fails."""
-    with Harness(exhaustive=True, opset=opset_version) as harness:
+    """Runs every sample of `case`, in each dtype and every mode but `errors`. Raises AssertionError if any fails."""
+    with Harness(exhaustive=True, modes=MODES_OF_VALID_CALLS, opset=opset_version) as harness:
         results = [r for subject in subjects(case) for dtype in subject.dtypes for r in harness.run("", subject, dtype)]
     if failures := [result for result in results if result.row.outcome == "failed"]:
         raise AssertionError("\n".join([f"{len(failures)} of {len(results)} samples failed", *map(str, failures[:5])]))

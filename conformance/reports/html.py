@@ -13,11 +13,12 @@ from atenforge.conformance.results_file import Row
 
 
 def render_html(rows: Sequence[Row], changes: Changes | None = None) -> str:
-    rows = counted(rows)
+    inapplicable, rows = len(rows) - len(counted(rows)), counted(rows)
     change = {id(row): name for name in ("broke", "fixed") for row in getattr(changes, name, ())}
     groups = grouped(rows, lambda row: (row.family, row.op, row.dtype, row.mode, row.device, row.pins))
     data = {
         "dtypes": dtypes_of(rows),
+        "inapplicable": inapplicable,
         "compared": changes is not None,
         "groups": [
             [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from atenforge.conformance.results_file import HANDED_BACK, WEAKER_PASSES, Row
@@ -13,7 +13,7 @@ _DTYPE_ORDER = "float32 float64 float16 bfloat16 int64 int32 int16 int8 uint8 bo
 
 
 def counted(rows: Iterable[Row]) -> list[Row]:
-    """Without the samples that PyTorch itself rejects or can't capture."""
+    """Without the samples for which PyTorch has nothing to match."""
     return [row for row in rows if row.outcome != "inapplicable"]
 
 
@@ -33,15 +33,21 @@ def passes(rows: Iterable[Row]) -> int:
     return sum(row.outcome == "passed" for row in rows)
 
 
-def headline(rows: list[Row]) -> str:
+def headline(rows: Sequence[Row]) -> str:
     counts = collections.Counter(row.outcome for row in rows)
     others = "".join(
         f", {counts[outcome]:,} {outcome}" for outcome in ("failed", "xfailed", "skipped") if counts[outcome]
     )
-    share = counts["passed"] / max(len(rows), 1)
-    text = f"{counts['passed']:,} of {len(rows):,} samples passed ({share:.2%}){others}"
+    total = len(rows) - counts["inapplicable"]
+    share = counts["passed"] / max(total, 1)
+    text = f"{counts['passed']:,} of {total:,} samples passed ({share:.2%}){others}"
     if notes := [row.message.removeprefix(HANDED_BACK) for row in rows if row.message.startswith(HANDED_BACK)]:
         ops = sorted({op for note in notes for op in note.split(", ")})
         text += f"; in {len(notes):,} the device handed nodes back to the CPU ({', '.join(ops)})"
     messages = collections.Counter(row.message for row in rows)
-    return text + "".join(f"; {messages[note]:,} {note}" for note in WEAKER_PASSES if messages[note])
+    text += "".join(f"; {messages[note]:,} {note}" for note in WEAKER_PASSES if messages[note])
+    return text + f"; {counts['inapplicable']:,} more are inapplicable" * bool(counts["inapplicable"])
+
+
+def settings(rows: Iterable[Row]) -> str:
+    return "; ".join(sorted({f"{row.device}, {row.pins}" for row in rows}))

@@ -13,18 +13,19 @@ import torch
 from onnx.reference import ReferenceEvaluator
 
 from atenforge.converters.diagnose.comparison import difference
+from atenforge.converters.diagnose.open_results import is_as_good
 from atenforge.converters.engine.boundary import finish
 from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.engine.torch_internals import OpOverload, pytree
 from atenforge.converters.engine.variables import Variable
-from atenforge.converters.frontends.source import Source, Step
+from atenforge.converters.frontends.source import Source, Step, is_uninitialized
 from atenforge.converters.output.assembly import assemble
 from atenforge.converters.output.loaded_model import LoadedModel, at_boundary
 from atenforge.converters.request import Example
 from atenforge.ops import Builder
 from atenforge.ops.core.targets import Target
 
-Fault = Literal["lowering", "passes", "runtime", "capture", "rounding"]
+Fault = Literal["lowering", "passes", "runtime", "capture", "rounding", "open"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,8 +65,7 @@ def first_divergence(source: Source, target: Target, example: Example, inputs: S
     """None if every call matches PyTorch's. `inputs` are the tensors that the example feeds."""
 
     def follow(*, optimized: bool) -> list[Step]:
-        steps = source.steps(lambda: Builder(target, optimized=optimized), example.args, example.kwargs)
-        return [step for step in steps if "empty" not in step.origin.op]  # Uninitialized memory has no right value.
+        return source.steps(lambda: Builder(target, optimized=optimized), example.args, example.kwargs)
 
     def error_up_to(position: int) -> str | None:
         return _cut(steps[: position + 1], inputs).error()
@@ -78,7 +78,11 @@ def first_divergence(source: Source, target: Target, example: Example, inputs: S
     search: Callable[[int], str | None] = error_up_to if steps and error_up_to(len(steps) - 1) else error_at
     position = bisect.bisect_left(range(len(steps)), True, key=lambda i: search(i) is not None)
     if position == len(steps):
-        return None
+        # The calls agree if PyTorch's uninitialized memory is zeros too, so that is what the results hang on.
+        empty = next((step for step in steps if is_uninitialized(step.op)), None)
+        return empty and Divergence(
+            *empty.origin, "the model reads its uninitialized memory", "open", _cut([empty], inputs)
+        )
     step, error = steps[position], search(position) or ""
     cut = _cut([step] if error_at(position) else steps[: position + 1], inputs)
     fault, reproduction = _blame(step, target, cut, lambda: follow(optimized=False)[position])
@@ -96,6 +100,9 @@ def _blame(
 ) -> tuple[Fault, Reproduction]:
     if not cut.error(optimized=False):
         return "runtime", cut
+    with contextlib.suppress(Exception):  # The cut may not run at all.
+        if is_as_good(step, LoadedModel(cut.model).run(cut.inputs)[-1]):
+            return "open", cut
     with contextlib.suppress(Exception):  # Some lowerings can't do without their constants.
         if not _cut([unoptimized()], cut.inputs).error(optimized=False):
             return "passes", cut

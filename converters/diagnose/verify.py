@@ -29,6 +29,7 @@ _FAULTS: dict[Fault, str] = {
     "runtime": "ONNX Runtime",
     "capture": "the capture: the file holds only for some inputs, and its run-time check turns these away",
     "rounding": "nobody: the op is right on PyTorch's own arguments, and magnifies the rounding errors before it",
+    "open": "nobody: PyTorch leaves this result open, and the file's is as good",
 }
 
 

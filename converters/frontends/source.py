@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -33,6 +34,15 @@ class Step:
     def copied(arguments: Any) -> Any:
         """Later calls may write to them, though not to weights."""
         return structures.map_tensors(lambda x: x if isinstance(x, torch.nn.Parameter) else x.clone(), arguments)
+
+    @staticmethod
+    def initialized(op: Any, result: Any) -> Any:
+        """Memory that PyTorch leaves as it finds it is zeros in a file. Left different, it would blame later calls."""
+        return result.zero_() if is_uninitialized(op) else result
+
+
+def is_uninitialized(op: Any) -> bool:
+    return re.match(r"(aten|prims)\.(new_)?empty", str(op)) is not None
 
 
 class Source(Protocol):

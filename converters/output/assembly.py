@@ -50,7 +50,7 @@ class Assembled:
         return model
 
     def to_proto(self) -> onnx.ModelProto:
-        """The same model as `to_ir` gives, in a fraction of the time."""
+        """With the nodes and weights that `to_ir` gives, in a fraction of the time."""
         if self._functions:
             return ir.to_proto(self.to_ir())
         proto = copy.deepcopy(self._proto)

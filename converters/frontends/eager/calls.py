@@ -158,7 +158,8 @@ class _Call:
         if _may_reshape_in_place(self.op):  # Its earlier views must still see the strides that it had.
             actuals |= {variable: actuals[variable].detach() for variable in self.written}  # type: ignore[union-attr]
         try:
-            return self._run_on(actuals)
+            real = self._run_on(actuals)
+            return real if trace.steps is None else Step.initialized(self.op, real)
         except Exception:
             if causes := self._causes_of_error():
                 trace.sites.note_error(self.origin.op, causes)

@@ -29,7 +29,7 @@ class _Eager(fx.Interpreter):
     def run_node(self, node: fx.Node) -> Any:
         if isinstance(node.target, OpOverload):
             self.arguments[node] = Step.copied(self.fetch_args_kwargs_from_env(node))
-        result = super().run_node(node)
+        result = Step.initialized(node.target, super().run_node(node))
         if node.op == "call_function" and isinstance(result, torch.Tensor):
             self.results[node] = result.clone()
         return result

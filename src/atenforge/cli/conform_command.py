@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from atenforge.cli.files import replacing
 from atenforge.cli.terminal import verdict
 from atenforge.conformance.devices import DEVICES, loader_for
-from atenforge.conformance.reports.summary import counted, headline
+from atenforge.conformance.reports.summary import headline
 from atenforge.conformance.results_file import FILE_NAME, ResultsError
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def run(options: argparse.Namespace) -> int:
                 if result.row.outcome == "failed" and failures <= _FAILURES_SHOWN:
                     tqdm.write(str(result))
     seed = f" Seed {options.seed}." if options.random_shapes else ""
-    print(verdict(f"{headline(counted(rows))}.{seed} Wrote {options.output}.", ok=not failures))
+    print(verdict(f"{headline(rows)}.{seed} Wrote {options.output}.", ok=not failures))
     return int(bool(failures))
 
 

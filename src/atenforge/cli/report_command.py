@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ from atenforge.cli.terminal import verdict
 from atenforge.conformance.reports.changes import compare_runs
 from atenforge.conformance.reports.html import render_html
 from atenforge.conformance.reports.markdown import render_markdown
-from atenforge.conformance.reports.summary import counted, grouped, headline
-from atenforge.conformance.results_file import ResultsError, read_results
+from atenforge.conformance.reports.summary import grouped, headline
+from atenforge.conformance.reports.totals import with_totals
+from atenforge.conformance.results_file import ResultsError, Row, read_results
 
 _RENDERERS = {".html": render_html, ".md": render_markdown}
 _LINES_SHOWN = 20
@@ -25,6 +27,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("results", nargs="+", type=Path, help="results files, or folders such as bazel-testlogs")
     parser.add_argument("--baseline", action="append", type=Path, metavar="RESULTS", help="an earlier run")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="a .html page or a .md table to write")
+    parser.add_argument("--totals-into", type=Path, metavar="PAGE", help="a Markdown page with marks for the table")
     parser.set_defaults(run=run)
 
 
@@ -36,7 +39,9 @@ def run(options: argparse.Namespace) -> int:
     if options.output:
         with replacing(options.output) as file:
             file.write(_RENDERERS[options.output.suffix](rows, changes))
-    print(headline(counted(rows)))
+    if options.totals_into:
+        _write_totals(options.totals_into, rows)
+    print(headline(rows))
     if changes is None:
         return 0
     lines = [f"{len(changes.broke)} broke, {len(changes.fixed)} fixed, {changes.missing} no longer run"]
@@ -48,3 +53,12 @@ def run(options: argparse.Namespace) -> int:
         lines += [f"  {word}: {len(ops) - _LINES_SHOWN} more ops"] * (len(ops) > _LINES_SHOWN)
     print(verdict("\n".join(lines), ok=not changes.broke))
     return int(bool(changes.broke))
+
+
+def _write_totals(path: Path, rows: Sequence[Row]) -> None:
+    try:
+        page = with_totals(path.read_text(encoding="utf-8"), rows)
+    except (OSError, UnicodeDecodeError, ResultsError) as error:
+        raise ResultsError(f"can't put the totals into {path}: {error}") from error
+    with replacing(path) as file:
+        file.write(page)

@@ -46,8 +46,28 @@ def test_the_table_shows_fractions_and_reasons():
     )
     assert main(["report", "logs", "-o", "table.md"]) == 0
     table = Path("table.md").read_text()
-    assert "2 of 3 samples passed (66.67%), 1 xfailed" in table
+    assert "2 of 3 samples passed (66.67%), 1 xfailed; 1 more are inapplicable" in table
     assert "|add|✓|1/2|a \\| b \\<i\\>|" in table
+
+
+def test_the_totals_replace_only_what_is_between_their_marks(capsys):
+    write(
+        "run.jsonl",
+        {"outcome": "passed"},
+        {"outcome": "passed", "message": "judged by the float64 result"},
+        {"outcome": "inapplicable"},
+        {"outcome": "xfailed", "op": "nn.Linear", "mode": "dynamic"},
+    )
+    Path("page.md").write_text("Before\n<!-- atenforge report: totals -->\nstale\n<!-- end of totals -->\nAfter\n")
+    assert main(["report", "run.jsonl", "--totals-into", "page.md"]) == 0
+    page = Path("page.md").read_text()
+    assert (page[:7], page[-7:], "stale" in page) == ("Before\n", "\nAfter\n", False)
+    assert "| `static` | 2 | 2 (100.0%) | 1 | 0 | 0 | 0 | 1 |" in page
+    assert "| Modules, `dynamic` | 1 | 0 (0.0%) | 0 | 1 | 0 | 0 | 0 |" in page
+    Path("page.md").write_text("precious")
+    assert main(["report", "run.jsonl", "--totals-into", "page.md"]) == 1
+    assert "it needs the lines" in capsys.readouterr().err
+    assert Path("page.md").read_text() == "precious"
 
 
 def test_names_and_messages_cannot_leave_the_page_s_data():
