@@ -23,3 +23,13 @@ def past_the_dispatcher(op: Any) -> Callable[..., Any]:
         return calls.call(running, op, *args, **kwargs) if running else op(*args, **kwargs)
 
     return call
+
+
+def as_a_graph_node(op: Any) -> Callable[..., Any]:
+    """The capture leaves a call with no tensors to PyTorch. Its lowering runs for a node of an exported program."""
+
+    def call(*args: Any) -> Any:
+        running = trace.current()
+        return running.interpreter.call(op, args, {}) if running else op(*args)
+
+    return call

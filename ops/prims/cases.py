@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from atenforge.conformance import ALL_DTYPES, OpCase, Results
-from atenforge.conformance.exporting import past_the_dispatcher
+from atenforge.conformance.exporting import as_a_graph_node, past_the_dispatcher
 from atenforge.conformance.spec.families import cases_of
 from atenforge.ops import FLOATS, INTEGERS
 from atenforge.ops.prims import samples
@@ -92,7 +92,7 @@ _OWN = [
         own(
             name,
             samples.dtype_alone,
-            op=samples.as_a_graph_node(getattr(prims, name).default),
+            op=as_a_graph_node(getattr(prims, name).default),
             dtypes=[d for d in ALL_DTYPES if d != torch.float64],
         )
         for name in ("maximum_value", "minimum_value")

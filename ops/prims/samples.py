@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 from atenforge.conformance import ALL_DTYPES, Make, Sample, sample
-from atenforge.converters.frontends.eager import trace
 
 Samples = Callable[[Make], Iterator[Sample]]
 
@@ -58,16 +57,6 @@ def pairs(make: Make) -> Iterator[Sample]:
 
 def choices(make: Make) -> Iterator[Sample]:
     return (sample(make(*shape, dtype=torch.bool), make(*shape), make(*shape)) for shape in ((), (0,), (2, 3)))
-
-
-def as_a_graph_node(op: Any) -> Callable[..., Any]:
-    """The capture leaves a call with no tensors to PyTorch. Its lowering runs for a node of an exported program."""
-
-    def call(*args: Any) -> Any:
-        running = trace.current()
-        return running.interpreter.call(op, args, {}) if running else op(*args)
-
-    return call
 
 
 def dtype_alone(make: Make) -> Iterator[Sample]:

@@ -42,6 +42,9 @@ def _interpolate(
     antialias: bool = False,
 ) -> Any:
     spatial = input.shape[2:]
+    if mode == "area" and len(spatial) == 1 and size is not None and (scale_factor, align_corners) == (None, None):
+        # Inside torch's own function, the pooling would not be overridden.
+        return NotImplemented if antialias else functional.adaptive_avg_pool1d(input, size)
     if size is not None or scale_factor is None:
         return NotImplemented
     factors = scale_factor if isinstance(scale_factor, list | tuple) else [scale_factor] * len(spatial)
@@ -71,6 +74,14 @@ def _attention(trace: Trace, *args: Any, **kwargs: Any) -> Any:
     if not isinstance(kwargs.get("scale"), TracedScalar):
         return NotImplemented
     return call(trace, aten.scaled_dot_product_attention.default, *args, **kwargs)
+
+
+@overrides(functional.multi_head_attention_forward)
+def _multi_head_attention(trace: Trace, *args: Any, **options: Any) -> Any:
+    """A transformer reads from its mask's values whether it is causal, only to spare the mask. So the mask is used."""
+    if not isinstance(options.get("is_causal"), TracedScalar) or options.get("attn_mask") is None:
+        return NotImplemented
+    return functional.multi_head_attention_forward(*args, **options | {"is_causal": False})
 
 
 @overrides(functional.batch_norm)
