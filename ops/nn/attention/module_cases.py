@@ -2,9 +2,25 @@
 
 from __future__ import annotations
 
+from atenforge.conformance import Sample
 from atenforge.conformance.spec.modules import FEATURES, module_case
 from atenforge.ops import aten
 from atenforge.ops.nn.attention import dot_product
+
+
+def _drops_padding(given: Sample) -> bool:
+    """Whether the encoder makes a nested tensor of its batch. Here the decoder then reads the padding, unmasked."""
+    masks = given.kwargs["src_key_padding_mask"], given.kwargs["src_mask"]
+    return (
+        given.input.encoder.use_nested_tensor and given.args[0].ndim == 3 and masks[0] is not None and masks[1] is None
+    )
+
+
+def _if_the_usual_path_takes_it(resized: Sample) -> Sample | None:
+    """Only the fused kernel, which PyTorch uses without autograd, takes a padding mask for an empty batch."""
+    mask = resized.kwargs["src_key_padding_mask"]
+    return resized if mask is None or mask.ndim == 1 or len(mask) else None
+
 
 CASES = [
     *(
@@ -17,5 +33,9 @@ CASES = [
         for training in (False, True)
     ),
     module_case("TransformerDecoderLayer", dot_product.attention, fixed_dims=FEATURES),
-    module_case("Transformer", dot_product.attention, fixed_dims=FEATURES),
+    module_case("Transformer", dot_product.attention, fixed_dims=FEATURES, resize=_if_the_usual_path_takes_it).xfail(
+        reason="without autograd PyTorch's encoder gives zeros at the padding, and the file what it gives with autograd",
+        stage="mismatch",
+        matcher=_drops_padding,
+    ),
 ]

@@ -12,7 +12,7 @@ CASES = [
     module_case("BCEWithLogitsLoss", pointwise.binary_cross_entropy_with_logits),
     module_case("CTCLoss", ctc.ctc, resize=on_arguments(samples.with_known_labels)),
     module_case("CosineEmbeddingLoss", ranking.cosine_embedding),
-    module_case("CrossEntropyLoss", likelihood.cross_entropy),
+    module_case("CrossEntropyLoss", likelihood.cross_entropy, resize=on_arguments(samples.with_classes)),
     module_case("GaussianNLLLoss", aten.log.default, aten.clamp.default),
     module_case("HingeEmbeddingLoss", ranking.hinge_embedding),
     module_case("HuberLoss", pointwise.huber),
