@@ -83,7 +83,9 @@ def _covariance(g: Builder, x: Tensor, correction: int, repeats: Tensor | None, 
         total, lost = g.tensor(x.shape[1], real), correction
         weighted = deviation = x - g.mean(x, 1, keepdim=True)
     matrix = deviation @ g.transpose(weighted).conj() / g.maximum(total - lost, 0).to(real)
-    return g.squeeze(matrix, 0, 1) if same(x.shape[0], 1) else matrix
+    if same(x.shape[0], 1):
+        return g.squeeze(matrix, 0, 1)
+    return g.guard(matrix, x.shape[0] != 1, "the covariance of one variable is no longer a matrix")
 
 
 @lowers(aten.cov.default)
