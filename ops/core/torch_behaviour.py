@@ -49,3 +49,9 @@ def solves_by_layout() -> bool:
     """In 2.9, `linalg.solve` keeps for its gradient the factors of a contiguous matrix's transpose."""
     matrix = torch.tensor([[2.0, 1.0], [0.0, 2.0]], device="cpu")
     return not torch.equal(torch.ops.aten._linalg_solve_ex(matrix, matrix)[1], matrix)
+
+
+@functools.cache
+def rounds_softshrink_radius() -> bool:
+    """To half precision, in 2.16. Before, it is subtracted in float32."""
+    return not torch.nn.functional.softshrink(torch.tensor(0.3, dtype=torch.bfloat16, device="cpu"), 0.3)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from atenforge.ops import NO_OPMATH, PROMOTE, Builder, Scalar, Tensor, aten, lowers
+from atenforge.ops import NO_OPMATH, PROMOTE, Builder, Scalar, Tensor, aten, lowers, opmath
+from atenforge.ops.core import torch_behaviour
 from atenforge.ops.core.arguments import below, differ, reject_if
 from atenforge.ops.nn.activation.kernels import has_kernel
 
@@ -65,7 +66,10 @@ def hardshrink(g: Builder, x: Tensor, radius: Scalar) -> Tensor:
     return g.where(abs(x) <= radius, 0, x)
 
 
-@lowers(aten.softshrink.default, promotion=PROMOTE)
+@lowers(aten.softshrink.default)
 def softshrink(g: Builder, x: Tensor, radius: Scalar) -> Tensor:
     reject_if(below(radius, 0), "a negative lambd")
-    return x - hardtanh(g, x, -radius, radius)
+    reject_if(not x.is_floating, "an input that is not of floats")
+    wide = x.to(opmath(x.dtype))
+    bound = g.tensor(radius, x.dtype if torch_behaviour.rounds_softshrink_radius() else wide.dtype).to(wide.dtype)
+    return (wide - g.op.Clip(wide, -bound, bound)).to(x.dtype)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import torch
+
 from atenforge.conformance import Sample
 from atenforge.conformance.spec.modules import FEATURES, module_case
 from atenforge.ops import aten
@@ -17,9 +19,15 @@ def _drops_padding(given: Sample) -> bool:
 
 
 def _if_the_usual_path_takes_it(resized: Sample) -> Sample | None:
-    """Only the fused kernel, which PyTorch uses without autograd, takes a padding mask for an empty batch."""
-    mask = resized.kwargs["src_key_padding_mask"]
-    return resized if mask is None or mask.ndim == 1 or len(mask) else None
+    """Only the fused kernel, which PyTorch uses without autograd, takes a padding mask without elements."""
+    if all(x.numel() for x in resized.tensors):
+        return resized
+    try:
+        with torch.enable_grad():
+            resized.input(*resized.args, **resized.kwargs)
+    except (RuntimeError, IndexError, AssertionError):
+        return None
+    return resized
 
 
 CASES = [
@@ -34,7 +42,7 @@ CASES = [
     ),
     module_case("TransformerDecoderLayer", dot_product.attention, fixed_dims=FEATURES),
     module_case("Transformer", dot_product.attention, fixed_dims=FEATURES, resize=_if_the_usual_path_takes_it).xfail(
-        reason="without autograd PyTorch's encoder gives zeros at the padding, and the file what it gives with autograd",
+        reason="PyTorch's encoder gives zeros at the padding, but only without autograd; the file computes it",
         stage="mismatch",
         matcher=_drops_padding,
     ),

@@ -12,6 +12,7 @@ from torch.nn import functional
 from atenforge.conformance import Make, OpCase, Sample, sample
 from atenforge.conformance.spec.slopes import with_slopes
 from atenforge.conformance.spec.thresholds import around, at_thresholds
+from atenforge.ops import aten
 from atenforge.ops.nn.loss import backward, margins, pointwise, ranking
 from atenforge.ops.nn.loss.samples import with_examples
 
@@ -68,8 +69,10 @@ def _case(
 
 
 CASES = [
-    _case(
+    at_thresholds(
         "smooth_l1_loss",
+        # `torch.nn.functional` would call `l1_loss` for a beta of 0.
+        with_slopes(functools.partial(aten.smooth_l1_loss.default, reduction=0)),
         functools.partial(_errors, "beta", (0.5, 0.1, 0.0)),
         pointwise.smooth_l1,
         backward.smooth_l1_backward,
