@@ -83,7 +83,14 @@ def _unless_empty(resized: Sample) -> Sample | None:
     return resized if resized.input.numel() else None
 
 
-def _dynamic(name: str, build: Build, draw: Callable[[Make], Sample], config: Any, dtypes: Any = _FLOAT) -> OpCase:
+def _dynamic(
+    name: str,
+    build: Build,
+    draw: Callable[[Make], Sample],
+    config: Any,
+    dtypes: Any = _FLOAT,
+    resize: Any = _unless_empty,
+) -> OpCase:
     layer = _once(lambda: quantization.quantize_dynamic(nn.Sequential(build()).eval(), {"0": config})[0])
 
     def samples(make: Make) -> list[Sample]:
@@ -100,7 +107,7 @@ def _dynamic(name: str, build: Build, draw: Callable[[Make], Sample], config: An
         samples=samples,
         dtypes=dtypes,
         fixed_dims=_FIXED,
-        resize=_unless_empty,
+        resize=resize,
     )
 
 
@@ -123,6 +130,14 @@ def _indices(make: Make) -> list[Sample]:
 
 def _bags(make: Make) -> Sample:
     return sample(make.index(7, high=10), torch.tensor([0, 2, 2]), make(7, dtype=torch.float32))
+
+
+def _with_rising_offsets(resized: Sample) -> Sample | None:
+    """PyTorch reads out of bounds unless there is a bag, and the offsets rise within the indices."""
+    indices, offsets, weights = resized.tensors
+    if not indices.numel() or not offsets.numel():
+        return None
+    return resized.with_tensors([indices, offsets.clamp(max=len(indices)).sort().values, weights])
 
 
 def _linear_relu() -> nn.Module:
@@ -188,7 +203,14 @@ CASES = [
         dtypes=[torch.int64],
     ),
     *(
-        _dynamic(f"embedding_bag_{bits}", lambda: nn.EmbeddingBag(10, 8, mode="sum"), _bags, config, [torch.int64])
+        _dynamic(
+            f"embedding_bag_{bits}",
+            lambda: nn.EmbeddingBag(10, 8, mode="sum"),
+            _bags,
+            config,
+            [torch.int64],
+            _with_rising_offsets,
+        )
         for bits, config in _ROWS.items()
     ),
 ]
