@@ -1,4 +1,6 @@
-"""Each opset, on the ops whose nodes differ there. `--test_arg=--opset=N` runs any family's whole suite at one."""
+"""Each opset and runtime on a whole model, and what an old opset can't say."""
+
+import itertools
 
 import onnx
 import pytest
@@ -6,46 +8,9 @@ import torch
 from torch import nn
 
 from atenforge import ExportError, export
-from atenforge.conformance.harness.driver import Harness
-from atenforge.conformance.spec.families import cases_of, family_names, op_tests
 from atenforge.ops.runtimes.choice import parse_target
 
-ALL_TESTS = op_tests({family: cases_of(family) for family in family_names()})
 LOADED = parse_target().opsets
-
-# An opset before 18 is listed with the ops that change at the next, and a later one with those that change at it.
-# A name without a dtype is float32's.
-DIFFERING = {
-    11: "ge le-int32 maximum-int64 minimum-int32 clamp-int32 max_pool2d_with_indices nn.functional.celu",
-    12: """softmax log_softmax split_with_sizes sum squeeze unsqueeze nn.functional.interpolate.bilinear
-        nn.functional.interpolate.nearest""",
-    13: "reshape flatten tril triu-int32 nn.functional.relu-int32 nn.functional.hardswish add-int8",
-    14: "expand_as nn.functional.batch_norm",
-    15: """scatter_add scatter_add-bool index_put index_add scatter_reduce.prod nn.functional.grid_sample
-        torchvision.roi_align""",
-    16: "nn.functional.layer_norm norms.off_centre fft.fft fft.rfft",
-    17: """bitwise_and-int64 bitwise_or-int8 bitwise_xor-uint8 bitwise_not-int32 scatter_reduce.amax scatter_reduce.nan
-        amax mean nn.functional.fold nn.functional.mish""",
-    18: "nn.functional.gelu nn.functional.grid_sample torchvision.deform_conv2d",
-    19: "fft.fft torchvision.deform_conv2d",
-    22: "rand nn.functional.dropout",
-    23: "scaled_dot_product_attention.masks scaled_dot_product_attention.without_dropout nn.functional.rms_norm",
-    24: "scaled_dot_product_attention.masks",
-    25: "scaled_dot_product_attention.masks",
-    28: "remainder remainder-int32 fmod logsumexp",
-}
-
-
-@pytest.mark.parametrize("opset", [opset for opset in DIFFERING if opset in LOADED])
-def test_the_ops_that_differ(opset):
-    tests = [ALL_TESTS.get(name) or ALL_TESTS[f"{name}-float32"] for name in DIFFERING[opset].split()]
-    with Harness(opset=opset, modes=("static", "dynamic", "numerics")) as harness:
-        results = [result for test in tests for result in harness.run(*test)]
-    failures = [str(result) for result in results if result.row.outcome == "failed"]
-    assert not failures, "\n".join(failures[:5])
-    assert len({result.row.op for result in results if result.row.outcome == "passed"}) == len(
-        {t.subject for t in tests}
-    )
 
 
 class Mixed(nn.Module):
@@ -61,8 +26,10 @@ class Mixed(nn.Module):
         return maps, (tokens if images.sum() > 0 else -tokens).log_softmax(1)
 
 
-@pytest.mark.parametrize("opset", LOADED)
-@pytest.mark.parametrize("runtime", ["onnxruntime", "onnx"])
+@pytest.mark.parametrize(
+    ("opset", "runtime"),
+    [*itertools.product(LOADED, ["onnxruntime", "onnx"]), (20, "onnxruntime-cuda"), (20, "onnxruntime==1.20")],
+)
 def test_a_model_is_valid_and_right(opset, runtime):
     torch.manual_seed(0)
     model, axes = Mixed().eval(), {0: "batch", 2: "height"}

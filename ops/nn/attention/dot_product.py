@@ -111,6 +111,7 @@ def _fits_kernel(g: Builder, query: Tensor, key: Tensor, value: Tensor, scale: f
         and same(query.shape[0], key.shape[0])
         and same_shape(key.shape[:3], value.shape[:3])
         and known(query.shape[3] > 0)
+        and not value.is_empty  # The specification has no softmax over no keys.
         and known(query.shape[1] >= key.shape[1])
         and (scale is None or (isinstance(scale, float) and scale > 0))
     )
