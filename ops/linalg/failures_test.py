@@ -118,6 +118,9 @@ def test_a_matrix_that_is_not_finite(lowering, dtype):
 def test_a_rank_cannot_be_nan_so_the_run_fails():
     with pytest.raises(Exception, match=r"has.no.rank"):
         run(lambda g, a: least_squares.matrix_rank_above(g, a, 0.1, False), torch.full((2, 2), math.nan))
+    batch = torch.stack([torch.eye(2), torch.full((2, 2), math.nan)])
+    with pytest.raises(Exception, match=r"has.no.rank"):
+        run(lambda g, a: least_squares.lstsq(g, a, a, None, driver=None)[2], batch)
 
 
 def test_lu_without_pivoting_which_pytorch_has_only_on_gpus():
@@ -126,6 +129,7 @@ def test_lu_without_pivoting_which_pytorch_has_only_on_gpus():
     assert permutation.shape == (0,)
     assert lower.tolist() == [[1, 0, 0], [4, 1, 0], [7, 2, 1]]
     torch.testing.assert_close(upper, linalg.solve(lower, a))
+    assert run(lambda g, a: lu.lu_factor(g, a, pivot=False), a)[1].tolist() == [1, 2, 3]
 
 
 @pytest.mark.parametrize(
