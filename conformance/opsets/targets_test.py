@@ -79,7 +79,11 @@ def results_of(runtime, opset, contrib_ops):
     device, modes = "reference" if runtime == "onnx" else "cpu", ("static", "dynamic", "numerics")
     with Harness(opset=opset, device=device, contrib_ops=contrib_ops, modes=modes) as harness:
         harness.judge.target = runtime
-        return [list(harness.run(*test)) for test in tests]
+        by_test = [list(harness.run(*test)) for test in tests]
+        if opset == 23:  # Attention is another lowering there, and the default subset misses some of its arguments.
+            harness.exhaustive, harness.modes = True, ["static"]
+            by_test.append(list(harness.run(*ALL_TESTS["scaled_dot_product_attention.masks-float32"])))
+        return by_test
 
 
 @pytest.mark.parametrize(("runtime", "opset", "contrib_ops"), ROWS)
