@@ -135,7 +135,8 @@ def _full_name(function: object) -> str:
 def _in_order(family: str, ranks: Mapping[str, float], is_gradient: bool) -> list[str]:
     """A few ops in every dtype and mode, and then the next few: a fault may show in one op, or in one dtype."""
     places = {name: place for place, name in enumerate(sorted(ranks, key=ranks.__getitem__))}
-    tiers = {"static": 0, "numerics": 1, "dynamic": 1} | (dict.fromkeys(GRADIENT_ORDERS, -1) if is_gradient else {})
+    tiers: dict[str, int] = {mode: -1 for mode in GRADIENT_ORDERS if is_gradient}
+    tiers |= {"static": 0, "numerics": 1, "dynamic": 1}
 
     def key(check: tuple[OpTest, str]) -> tuple[int, ...]:
         (_, subject, dtype), mode = check

@@ -49,7 +49,7 @@ def _serve(make: Callable[[], object], connection: Connection) -> NoReturn:
     try:
         for descriptor in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-        served = None
+        served: object = None
         while True:
             method, arguments = connection.recv()
             try:
