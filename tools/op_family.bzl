@@ -44,7 +44,14 @@ def op_family(name, deps = [], test_deps = [], shard_count = 1):
         srcs = native.glob(_METADATA, allow_empty = True),
         data = native.glob(["*.toml"], allow_empty = True),
         visibility = ["//visibility:public"],
-        deps = [name, "//conformance:for_families", "//conformance/spec", "//converters/engine", "//ops"] + test_deps,
+        deps = [
+            name,
+            "//conformance:exporting",
+            "//conformance:for_families",
+            "//conformance/spec",
+            "//converters/engine",
+            "//ops",
+        ] + test_deps,
     )
     py_test(
         name = name + "_test",

@@ -13,6 +13,7 @@ from typing import Any
 
 from atenforge.conformance.harness.checking import check
 from atenforge.conformance.harness.eager import Answered, NotApplicableError
+from atenforge.conformance.harness.errors import StageError
 from atenforge.conformance.harness.judge import Outcome, SampleJudge
 from atenforge.conformance.harness.watching import END_OF_SAMPLE
 from atenforge.conformance.spec.entries import Setting
@@ -84,6 +85,6 @@ def _each_alone(count: int, alone: Callable[[int], Outcome], error: Exception) -
         is_explained |= outcome.stage is not None
         if position == count - 1 and not is_explained:
             message = f"it passes alone, as do the {count - 1} before it, but not in one file with them: {error}"
-            stage = getattr(error, "stage", "convert")
+            stage = error.stage if isinstance(error, StageError) else "convert"
             outcome = dataclasses.replace(outcome, status="failed", stage=stage, message=message)
         yield outcome

@@ -59,7 +59,8 @@ class _Watching(Interpreter):
         self._calls.draws |= _draws(op, args, kwargs)
         self._is_in_call = True
         try:
-            return super().call(op, *self._with_scalars_fed(op, args, kwargs), example)
+            args, kwargs = self._with_scalars_fed(op, args, kwargs)
+            return super().call(op, args, kwargs, example)
         except Exception as error:
             self.errors.setdefault(op, error)
             raise

@@ -79,10 +79,9 @@ def first_divergence(source: Source, target: Target, example: Example, inputs: S
     position = bisect.bisect_left(range(len(steps)), True, key=lambda i: search(i) is not None)
     if position == len(steps):
         # The calls agree if PyTorch's uninitialized memory is zeros too, so that is what the results hang on.
-        empty = next((step for step in steps if is_uninitialized(step.op)), None)
-        return empty and Divergence(
-            *empty.origin, "the model reads its uninitialized memory", "open", _cut([empty], inputs)
-        )
+        if (empty := next((step for step in steps if is_uninitialized(step.op)), None)) is None:
+            return None
+        return Divergence(*empty.origin, "the model reads its uninitialized memory", "open", _cut([empty], inputs))
     step, error = steps[position], search(position) or ""
     cut = _cut([step] if error_at(position) else steps[: position + 1], inputs)
     fault, reproduction = _blame(step, target, cut, lambda: follow(optimized=False)[position])

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from atenforge.conformance.spec.modules import module_case
 from atenforge.ops.nn.rnn import cells, layers
 
-_LAYERS = {"GRU": [layers.gru], "LSTM": [layers.lstm], "RNN": [layers.rnn_tanh, layers.rnn_relu]}
+_LAYERS: dict[str, list[Any]] = {"GRU": [layers.gru], "LSTM": [layers.lstm], "RNN": [layers.rnn_tanh, layers.rnn_relu]}
 
 CASES = [
     *(

@@ -47,8 +47,8 @@ def _pytorchs_error(
 
 
 def _real_copy(value: Any) -> Any:
-    if type(value) is Traced or isinstance(value, TracedScalar):
-        value = actual_of(value.variable) if type(value) is Traced else value.example
+    if isinstance(value, Traced | TracedScalar):
+        value = actual_of(value.variable) if isinstance(value, Traced) else value.example
         if value is None:
             raise _NoValueError
     if callable(value) or isinstance(value, slice):  # A slice may hold traced numbers.

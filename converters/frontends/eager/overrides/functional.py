@@ -81,7 +81,8 @@ def _multi_head_attention(trace: Trace, *args: Any, **options: Any) -> Any:
     """A transformer reads from its mask's values whether it is causal, only to spare the mask. So the mask is used."""
     if not isinstance(options.get("is_causal"), TracedScalar) or options.get("attn_mask") is None:
         return NotImplemented
-    return functional.multi_head_attention_forward(*args, **options | {"is_causal": False})
+    options["is_causal"] = False
+    return functional.multi_head_attention_forward(*args, **options)
 
 
 @overrides(functional.batch_norm)
