@@ -60,9 +60,14 @@ def _at_other_sizes(
         if sample is not None:
             with contextlib.suppress(NotApplicableError):
                 other = Answered.of(function, sample)
-                # For empty inputs, a few of PyTorch's ops take a short cut to another rank or dtype. No file can.
-                if other.types == example.types or 0 not in change.values():
+                if not _takes_a_short_cut(other, example, is_empty=0 in change.values()):
                     yield other
+
+
+def _takes_a_short_cut(other: Answered, example: Answered, *, is_empty: bool) -> bool:
+    """With nothing to sum or no elements at all, a few of PyTorch's ops give another dtype or rank. No file can."""
+    changes_dtype = any(x.dtype != y.dtype for x, y in zip(other.expected, example.expected, strict=False))
+    return changes_dtype or (is_empty and other.types != example.types)
 
 
 def refilled(tensor: torch.Tensor, shape: list[int], generator: torch.Generator) -> torch.Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Callable
 from typing import Any
@@ -26,7 +27,9 @@ class Answered:
 
     @staticmethod
     def of(function: Callable[..., Any], sample: Sample) -> Answered:
-        return Answered(sample, answer(function, sample))
+        if not (expected := answer(function, sample)):
+            raise NotApplicableError("PyTorch gives no result for it")
+        return Answered(sample, expected)
 
     @property
     def is_empty(self) -> bool:
@@ -47,6 +50,8 @@ def answer(function: Callable[..., Any], sample: Sample, device: str = "cpu") ->
 def result_of(function: Callable[..., Any], sample: Sample) -> Any:
     """The sample is left as it was."""
     given = sample.map_tensors(copy_with_gaps)
+    if isinstance(given.input, torch.nn.Module) and any(True for _ in given.input.buffers()):
+        given = dataclasses.replace(given, input=copy.deepcopy(given.input))
     try:
         with torch.no_grad():
             result = function(given.input, *given.args, **given.kwargs)

@@ -45,6 +45,9 @@ def dequantize_per_tensor(
     *,
     out_dtype: torch.dtype | None,
 ) -> Tensor:
+    if out_dtype == torch.float64:  # ONNX dequantizes in float32 at most.
+        step, zero = (g.reshape(g.tensor(x, out_dtype), []) for x in (scale, zero_point))
+        return (levels.to(out_dtype) - zero) * step
     return dequantize(g, levels, Grid.of(g, scale, zero_point), _limits(g, low, high)).to(out_dtype)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from atenforge.conformance import Make, OpCase, Results, Sample, sample
+from atenforge.conformance import Make, OpCase, Results, Sample, onnxruntime_version, sample, torch_version
 
 _OPS = torch.ops.quantized
 _FLOAT = [torch.float32]
@@ -56,6 +56,11 @@ def _case(name: str, function: Function, shape: tuple[int, ...] = (2, 4, 6, 7), 
     return OpCase(
         f"quantized.{name}", *reached, op=op, samples=lambda make: [sample(make(*shape))], dtypes=_FLOAT, **options
     )
+
+
+def _rounded_case(name: str, op: Function) -> OpCase:
+    resize = _RESIZES.get(name, _with_four_channels)
+    return _case(name, op, comparison=nearly_the_same_levels, resize=resize, fixed_dims=_FIXED.get(name))
 
 
 def _own_overload(name: str) -> str:
@@ -225,16 +230,14 @@ CASES = [
         reason="on an image smaller than the window PyTorch gives no result, and the runtime one",
         stage="mismatch",
         mode="dynamic",
+        enabled_if=onnxruntime_version >= "1.21",
     ),
     *(_case(name, op, resize=_with_four_channels) for name, op in _EXACT.items()),
-    *(
-        _case(
-            name,
-            op,
-            comparison=nearly_the_same_levels,
-            resize=_RESIZES.get(name, _with_four_channels),
-            fixed_dims=_FIXED.get(name),
-        )
-        for name, op in (_ROUNDED | _NORMS).items()
+    *(_rounded_case(name, op) for name, op in (_ROUNDED | _NORMS).items() if name != "bilinear"),
+    _rounded_case("bilinear", _ROUNDED["bilinear"]).xfail(
+        reason="an image one pixel wide repeats each tie, and this PyTorch breaks many of those the other way",
+        stage="mismatch",
+        mode="dynamic",
+        enabled_if=torch_version < "2.10",
     ),
 ]

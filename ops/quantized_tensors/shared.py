@@ -57,7 +57,11 @@ def _averaged(op: str, g: Builder, x: Quantized, *args: Any, **kwargs: Any) -> Q
     is_centred = "pool" in op or ("bilinear" in op and not adds_zero_point_before_rounding())
     zero_point = x.only_grid().zero_point
     steps = Grid.of(g, 1.0, zero_point if is_centred else 0)
-    mean = lowering_of(op)(g, Quantized(x.levels, steps).values(), *args, **kwargs)
+    values = Quantized(x.levels, steps).values()
+    if "pool" not in op:
+        # Between DequantizeLinear and QuantizeLinear, ONNX Runtime 1.20 would resize the integers, and truncate.
+        values = x.levels.to(torch.float32) - (zero_point.to(torch.float32) if is_centred else 0)
+    mean = lowering_of(op)(g, values, *args, **kwargs)
     return Quantized(Quantized.of(mean, steps, x.dtype).levels, x.grid)
 
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import torch
 
-from atenforge.conformance import OpCase, Sample
+from atenforge.conformance import OpCase, Sample, torch_version
 from atenforge.conformance.spec.costs import Cost
 from atenforge.ops import FLOATS, aten
 from atenforge.ops.reduction import (
@@ -118,7 +118,9 @@ CASES = [
     OpCase("special.logsumexp", sums.logsumexp, opinfo="logsumexp", op=torch.special.logsumexp).judged_in_float64(
         reason=_STEPWISE
     ),
-    OpCase("trace", sums.trace),
+    OpCase("trace", sums.trace).xfail(
+        reason=_PLAIN_SIZES, stage="convert", mode="dynamic_backward", enabled_if=torch_version < "2.10"
+    ),
     OpCase("sum_to_size", sums.sum_to_size),
     OpCase("cov", moments.cov).judged_in_float64(reason=_STEPWISE).gradient_fixes_sizes(_PLAIN_SIZES),
     OpCase("corrcoef", moments.corrcoef).judged_in_float64(reason=_STEPWISE).gradient_fixes_sizes(_PLAIN_SIZES),

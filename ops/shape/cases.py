@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
-from atenforge.conformance import OpCase, Results
+from atenforge.conformance import OpCase, Results, torch_version
 from atenforge.conformance.exporting import past_the_dispatcher
+from atenforge.conformance.spec.entries import GRADIENT_ORDERS
 from atenforge.ops import aten
 from atenforge.ops.shape import bits, copies, samples, sizes, strides, views
 
@@ -75,7 +76,13 @@ CASES = [
     OpCase("T", views.reverse_dims),
     OpCase("select", views.select),
     OpCase("slice", views.slice_),
-    OpCase("narrow", views.narrow),
+    OpCase("narrow", views.narrow).xfail(
+        reason="under autograd, this PyTorch needs a start that is a tensor as a plain number",
+        stage="convert",
+        mode=tuple(GRADIENT_ORDERS),
+        matcher=lambda given: isinstance(given.args[1], torch.Tensor),
+        enabled_if=torch_version < "2.10",
+    ),
     OpCase("narrow_copy", views.narrow),
     OpCase("as_strided", strides.as_strided).xfail(
         matcher=lambda given: 1 not in given.input.stride(), **_NOT_CONTIGUOUS
@@ -130,6 +137,6 @@ CASES = [
     OpCase("sym_numel", sizes.numel, opinfo="t", op=past_the_dispatcher(aten.sym_numel.default)),
     OpCase("_shape_as_tensor", sizes.shape_as_tensor, opinfo="t", op=aten._shape_as_tensor.default),
     OpCase("item", sizes.item),
-    OpCase("_local_scalar_dense", sizes.item, opinfo="item", op=aten._local_scalar_dense.default),
+    OpCase("_local_scalar_dense", sizes.item, opinfo="item", op=past_the_dispatcher(aten._local_scalar_dense.default)),
     OpCase("is_nonzero", sizes.is_nonzero, samples=samples.single_elements, op=aten.is_nonzero.default),
 ]

@@ -1,10 +1,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
-from atenforge.conformance import ALL_DTYPES, OpCase, Results
+from atenforge.conformance import ALL_DTYPES, OpCase, Results, torch_version
 from atenforge.ops import FLOATS, INTEGERS, aten
 from atenforge.ops.sorting import histograms, ordering, samples, searching, statistics, unique
 
@@ -43,6 +44,21 @@ def _as_the_stable_sort(results: Results) -> None:
 
 _AFTER_K, _FIRST = _indices_pick_the_values(1), _indices_pick_the_values(0)
 
+
+def _quantiles(name: str, lowering: Callable[..., Any]) -> OpCase:
+    in_old_torch: dict[str, Any] = {"stage": "convert", "enabled_if": torch_version < "2.10"}
+    return (
+        OpCase(name, lowering, extremes=True)
+        .xfail(reason="under autograd, this PyTorch needs plain sizes", mode="dynamic_backward", **in_old_torch)
+        .xfail(
+            reason="under autograd, this PyTorch reads the values of a `q` that is a tensor",
+            mode=("backward", "double_backward"),
+            matcher=lambda given: isinstance(given.args[0], torch.Tensor),
+            **in_old_torch,
+        )
+    )
+
+
 CASES = [
     OpCase("sort", ordering.sort, comparison=_as_the_stable_sort, extremes=True),
     OpCase("sort.ties", ordering.sort, samples=samples.stable_sorts, op=torch.sort, dtypes=_ORDERED),
@@ -55,8 +71,8 @@ CASES = [
     OpCase("median.ties", statistics.median, samples=samples.tied_rows, op=torch.median, dtypes=_NUMBERS),
     OpCase("nanmedian", statistics.nanmedian, extremes=True),
     OpCase("nanmedian.ties", statistics.nanmedian, samples=samples.tied_rows, op=torch.nanmedian, dtypes=_NUMBERS),
-    OpCase("quantile", statistics.quantile, extremes=True),
-    OpCase("nanquantile", statistics.nanquantile, extremes=True),
+    _quantiles("quantile", statistics.quantile),
+    _quantiles("nanquantile", statistics.nanquantile),
     OpCase("mode", statistics.mode, comparison=_FIRST),
     OpCase("searchsorted", searching.searchsorted, extremes=True),
     OpCase("bucketize", searching.bucketize, extremes=True),

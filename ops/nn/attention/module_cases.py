@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from atenforge.conformance import Sample
+from atenforge.conformance import Sample, torch_version
 from atenforge.conformance.spec.modules import FEATURES, module_case
 from atenforge.ops import aten
 from atenforge.ops.nn.attention import dot_product
@@ -41,7 +41,14 @@ CASES = [
         for training in (False, True)
     ),
     module_case("TransformerDecoderLayer", dot_product.attention, fixed_dims=FEATURES),
-    module_case("Transformer", dot_product.attention, fixed_dims=FEATURES, resize=_if_the_usual_path_takes_it).xfail(
+    module_case("Transformer", dot_product.attention, fixed_dims=FEATURES, resize=_if_the_usual_path_takes_it)
+    .xfail(
+        reason="this PyTorch's encoder packs padded inputs during an export too",
+        stage="convert",
+        matcher=_drops_padding,
+        enabled_if=torch_version < "2.10",
+    )
+    .xfail(
         reason="PyTorch's encoder gives zeros at the padding, but only without autograd; the file computes it",
         stage="mismatch",
         matcher=_drops_padding,

@@ -28,6 +28,7 @@ _RESIZES = {
     ("bicubic", 2, True): "_upsample_bicubic2d_aa",
     ("trilinear", 3, False): "upsample_trilinear3d",
 }
+_REDUCTIONS = ("none", "mean", "sum")  # As ATen numbers them.
 
 
 @overrides(functional.interpolate)
@@ -83,6 +84,19 @@ def _multi_head_attention(trace: Trace, *args: Any, **options: Any) -> Any:
         return NotImplemented
     options["is_causal"] = False
     return functional.multi_head_attention_forward(*args, **options)
+
+
+@overrides(functional.binary_cross_entropy)
+def _weighted_cross_entropy(trace: Trace, input: torch.Tensor, target: torch.Tensor, **options: Any) -> Any:
+    """In torch 2.9, the function that broadcasts the weight takes only plain sizes."""
+    is_usual = options["size_average"] is None and options["reduce"] is None and options["reduction"] in _REDUCTIONS
+    is_dynamic = any(isinstance(size, TracedScalar) for size in target.shape)
+    if options["weight"] is None or not (is_usual and is_dynamic) or input.ndim != target.ndim:
+        return NotImplemented
+    if not all(trace.sites.expect(a == b) for a, b in zip(input.shape, target.shape, strict=True)):
+        return NotImplemented
+    weight, reduction = options["weight"].expand(target.shape), _REDUCTIONS.index(options["reduction"])
+    return call(trace, aten.binary_cross_entropy.default, input, target, weight, reduction)
 
 
 @overrides(functional.batch_norm)

@@ -14,7 +14,7 @@ from atenforge.converters.frontends.eager.overrides.table import method, overrid
 from atenforge.converters.frontends.eager.trace import Trace
 from atenforge.converters.frontends.eager.values.lists import TracedList, is_open_list
 from atenforge.converters.frontends.eager.values.scalars import TracedScalar, compute, forced
-from atenforge.converters.frontends.eager.values.tensors import is_recorded
+from atenforge.converters.frontends.eager.values.tensors import Traced, is_recorded
 from atenforge.ops import Dim, aten, axis, known
 
 
@@ -111,3 +111,12 @@ def join(trace: Trace, function: Any, tensors: TracedList, dim: int = 0, **optio
         trace.lost_values = True
         joined: torch.Tensor = trace.outward(Variable(value, trace.layouts.contiguous(value)))
         return joined
+
+
+@method("tensor_split")
+@overrides(torch.tensor_split)
+def _tensor_split(trace: Trace, input: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    is_by_tensor = any(type(x) is Traced for x in (*args, *kwargs.values()))
+    if is_by_tensor and trace.plan.takes_gradients and is_recorded(input):
+        trace.refuse("tensor_split", "under autograd, PyTorch reads the indices from the tensor's memory: pass a list")
+    return NotImplemented
