@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from atenforge.cli.main import build_parser
+from atenforge.ops.runtimes.choice import parse_target
 
 DOCS = Path(__file__).absolute().parent
 PAGES = [DOCS.parent / "README.md", DOCS.parent / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
@@ -18,6 +19,9 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
+    for needed in re.findall(r"# Needs ONNX Runtime (\d+)\.(\d+)", page.read_text(encoding="utf-8")):
+        if parse_target().predates(tuple(map(int, needed))):
+            pytest.skip("the examples need a newer ONNX Runtime")
     monkeypatch.chdir(tmp_path)
     # From a file, since TorchScript and the capture read a function's source.
     script = tmp_path / "example.py"

@@ -55,7 +55,10 @@ def captured(request, tmp_path):
         (lambda x: x[-(x.shape[0] % 4) :].mean(0), 10, 7, 8),
         (zero_the_tail, 10, 13, 4),
         (lambda x: torch.ones(x[:-4].shape[0]), 10, 9, 3),
-        (lambda x: x + 1 if x.shape[0] % 2 else x, 4, 6, 5),
+        pytest.param(
+            *(lambda x: x + 1 if x.shape[0] % 2 else x, 4, 6, 5),
+            marks=pytest.mark.skipif(torch.__version__ < "2.10", reason="this torch fails to decompose such a guard"),
+        ),
     ],
 )
 def test_outside_the_capture_a_run_is_right_or_fails(captured, function, example, inside, outside):

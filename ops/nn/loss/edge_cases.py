@@ -20,7 +20,7 @@ def _smoothed(make: Make) -> Iterator[Sample]:
 
 CASES = [
     OpCase(
-        "cross_entropy.smoothed",
+        "cross_entropy.smoothed_options",
         likelihood.cross_entropy,
         samples=_smoothed,
         op=functional.cross_entropy,

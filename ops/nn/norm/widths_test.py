@@ -14,7 +14,7 @@ from atenforge.ops.runtimes.choice import parse_target
 NORMS = {"layer": (layer.layer_norm, functional.layer_norm, 2), "rms": (layer.rms_norm, functional.rms_norm, 1)}
 
 
-@pytest.mark.parametrize("opset", [20, 23])
+@pytest.mark.parametrize("opset", [opset for opset in (20, 23) if opset in parse_target().opsets])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16], ids=str)
 @pytest.mark.parametrize("affine", [False, True])
 @pytest.mark.parametrize("rank", [1, 2])
