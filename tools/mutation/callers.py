@@ -6,7 +6,7 @@ import ast
 import collections
 from collections.abc import Iterable
 
-from atenforge.tools.mutation.mutants import Module, Mutant, defined_names
+from .mutants import Module, Mutant, defined_names
 
 
 class Callers:

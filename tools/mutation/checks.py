@@ -22,7 +22,8 @@ from atenforge.conformance.harness.driver import Harness
 from atenforge.conformance.spec.entries import GRADIENT_ORDERS, MODES
 from atenforge.conformance.spec.families import OpTest, cases_of, op_tests
 from atenforge.ops.core.registry import lowerings, overload_name
-from atenforge.tools.mutation.loading import Importer, Line
+
+from .loading import Importer, Line
 
 # One of each kind comes first.
 _DTYPES = (torch.float32, torch.int64, torch.float64, torch.float16, torch.complex64, torch.bool, torch.bfloat16)

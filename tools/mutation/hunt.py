@@ -17,11 +17,12 @@ import torch
 
 from atenforge.conformance.harness.driver import Harness
 from atenforge.conformance.spec.subjects import op_db
-from atenforge.tools.mutation.callers import Callers
-from atenforge.tools.mutation.checks import Checks, Run
-from atenforge.tools.mutation.forks import Fork, ForkError
-from atenforge.tools.mutation.loading import Importer, Line, probed
-from atenforge.tools.mutation.mutants import Module, Mutant
+
+from .callers import Callers
+from .checks import Checks, Run
+from .forks import Fork, ForkError
+from .loading import Importer, Line, probed
+from .mutants import Module, Mutant
 
 IMPORT = "import"
 # The control gets as long for a check as a mutant does, so a slow check is never taken for a hang.

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
 
-from atenforge.tools.mutation.mutants import Module
+from .mutants import Module
 
 _PROBE = "__mutation_probe__"
 # A module's name, and the first line of a statement.

@@ -15,9 +15,10 @@ from pathlib import Path
 
 from atenforge import ops
 from atenforge.conformance.spec.families import family_names, package_of
-from atenforge.tools.mutation.hunt import Hunt
-from atenforge.tools.mutation.mutants import Module, mutants_of, sample
-from atenforge.tools.mutation.survivors import GOAL, Survivors
+
+from .hunt import Hunt
+from .mutants import Module, mutants_of, sample
+from .survivors import GOAL, Survivors
 
 _HERE = Path(__file__).parent
 _KILLERS = "killers.json"

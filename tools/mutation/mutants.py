@@ -10,7 +10,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from atenforge.tools.mutation.faults import KINDS, Surroundings
+from .faults import KINDS, Surroundings
 
 # So that a small family is not left out of a sample.
 _LEAST_IN_A_FAMILY = 3

@@ -13,7 +13,7 @@ from atenforge.ops.runtimes.onnxruntime.repairs.patterns import with_number
 @expands("MatMul", FLOATS, repair=True, fixed_in=(1, 32))
 def unfused_operands(g: Builder, a: Tensor, b: Tensor) -> Tensor | None:
     def is_at_risk(x: Tensor) -> bool:
-        return (_moves_batch(x) and not known(x.numel > 0)) or (g.target.predates((1, 26)) and _is_cast_transpose(x))
+        return (_moves_batch(x) and not known(x.numel > 0)) or _is_cast_transpose(x)
 
     left, right = (_reshaped(g, x) if is_at_risk(x) else x for x in (a, b))
     return None if left is a and right is b else left @ right
