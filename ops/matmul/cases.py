@@ -55,7 +55,7 @@ CASES = [
     contraction("mm", matrices.matmul),
     contraction("bmm", matrices.matmul),
     contraction("mv", matrices.matmul),
-    OpCase("nn.functional.linear", matrices.linear),
+    OpCase("nn.functional.linear", matrices.linear).judged_in_float64(reason=_STEPWISE, mode="out"),
     contraction("addmm", matrices.addmm),
     contraction("addmv", matrices.addmm, resize=_with_broadcast_addend),
     contraction("baddbmm", matrices.addmm),

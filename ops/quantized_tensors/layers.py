@@ -51,8 +51,10 @@ def on_own_grid(g: Builder, x: Tensor, dtype: torch.dtype, reduce_range: bool) -
     # In float64, as in PyTorch: a range that is even about 0 puts the zero point halfway, and the last bit decides.
     least = g.minimum(g.reduce("ReduceMin", x), 0).to(torch.float64)
     step = (g.maximum(g.reduce("ReduceMax", x), 0).to(torch.float64) - least) / float(high - low)
-    step = g.where(step > 0, step, _ARBITRARY_SCALE)
-    zero_point = g.op.Round(low - least / step).to(LEVEL_DTYPES[dtype])
+    has_range = step > 0
+    step = g.where(has_range, step, _ARBITRARY_SCALE)
+    # For nothing but zeros, PyTorch takes the end of the levels that is nearer to 0.
+    zero_point = g.where(has_range, g.op.Round(low - least / step), min(low, high, key=abs)).to(LEVEL_DTYPES[dtype])
     return Quantized.of(x, Grid(g.maximum(step, _LEAST_SCALE), zero_point), dtype)
 
 
