@@ -122,7 +122,14 @@ CASES = [
         reason=_PLAIN_SIZES, stage="convert", mode="dynamic_backward", enabled_if=torch_version < "2.10"
     ),
     OpCase("sum_to_size", sums.sum_to_size),
-    OpCase("cov", moments.cov).judged_in_float64(reason=_STEPWISE).gradient_fixes_sizes(_PLAIN_SIZES),
+    OpCase("cov", moments.cov)
+    .judged_in_float64(reason=_STEPWISE)
+    .gradient_fixes_sizes(_PLAIN_SIZES)
+    .tolerance(
+        {torch.float64: (1e-7, 1e-7)},
+        matcher=lambda given: any(x.dtype == torch.float32 for x in given.tensors),
+        reason="both sum float32 weights in float32, in different orders",
+    ),
     OpCase("corrcoef", moments.corrcoef).judged_in_float64(reason=_STEPWISE).gradient_fixes_sizes(_PLAIN_SIZES),
     OpCase("linalg.vector_norm", norms.vector_norm),
     OpCase("norm", norms.vector_norm, variant="", extremes=True),

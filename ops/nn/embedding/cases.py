@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from atenforge.conformance import OpCase
+from atenforge.conformance import OpCase, Sample
 from atenforge.conformance.spec.costs import Cost
 from atenforge.conformance.spec.entries import GRADIENT_ORDERS
 from atenforge.ops import FLOATS, aten
@@ -20,6 +20,14 @@ _SPARSE: dict[str, Any] = {
 }
 _ROUNDED = "PyTorch rounds the norms, and some partial sums, to half precision"
 
+
+def _leaves_the_fast_sum(given: Sample) -> bool:
+    """`max_norm` makes a contiguous copy of the table."""
+    options, weights = given.kwargs, given.kwargs.get("per_sample_weights")
+    has_gaps = weights is not None and weights.reshape(-1).stride(0) != 1
+    return options["mode"] == "sum" and options.get("padding_idx") is None and ("max_norm" not in options or has_gaps)
+
+
 CASES = [
     OpCase("nn.functional.embedding", lookup.embedding).xfail(**_SPARSE),
     OpCase("aten.embedding", lookup.embedding, samples=samples.lookups, op=aten.embedding.default),
@@ -27,6 +35,13 @@ CASES = [
         "embedding_renorm", lookup.renorm, samples=samples.renormed, op=aten.embedding_renorm.default, dtypes=FLOATS
     ),
     OpCase("nn.functional.embedding_bag", bags.embedding_bag, resize=samples.well_formed)
+    .xfail(
+        reason="a sum over a table or weights that are not contiguous takes another of PyTorch's paths",
+        stage="convert",
+        mode="strided",
+        dtypes=[torch.float32, torch.float16, torch.bfloat16],
+        matcher=_leaves_the_fast_sum,
+    )
     .judged_in_float64(reason=_ROUNDED)
     .tolerance(
         {torch.float16: (1e-3, 5e-4)},

@@ -56,7 +56,13 @@ _STANDARDIZING = [
     OpCase("nn.functional.layer_norm", layer.layer_norm),
     OpCase("native_layer_norm", layer.native_layer_norm),
     OpCase("nn.functional.group_norm", layer.group_norm),
-    OpCase("native_group_norm", layer.native_group_norm, enabled_if=torch_version >= "2.13"),
+    OpCase("native_group_norm", layer.native_group_norm, enabled_if=torch_version >= "2.13").xfail(
+        reason="PyTorch's kernel reads the weight and the bias as if they had no gaps",
+        stage="mismatch",
+        mode="strided",
+        dtypes=[torch.float64],
+        matcher=lambda given: given.input.numel() and not all(x.is_contiguous() for x in given.tensors[1:]),
+    ),
     OpCase(
         "native_group_norm.images",
         layer.native_group_norm,
