@@ -81,7 +81,11 @@ CASES = [
     OpCase("pow", powers.pow_).judged_in_float64(dtypes=[torch.complex64], reason=_MAGNIFIED),
     OpCase("__rpow__", powers.pow_).judged_in_float64(dtypes=[torch.complex64], reason=_MAGNIFIED),
     OpCase("square", powers.square),
-    OpCase("float_power", powers.float_power),
+    OpCase("float_power", powers.float_power).tolerance(
+        {torch.complex64: (1e-9, 1e-12)},
+        mode="numerics",
+        reason="an exponent of 13,000i magnifies the rounding of the base's angle, to 3e-11",
+    ),
     OpCase("hypot", powers.hypot),
     OpCase("exp", exponentials.exp),
     OpCase("exp2", exponentials.exp2),

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Callable
 
 import torch
 
@@ -12,42 +10,34 @@ from atenforge.ops import NO_OPMATH, Builder, Tensor, aten, lowers, opmath, same
 from atenforge.ops.core.arguments import below, reject_if
 
 
-def _compare(relation: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
-    """ONNX Runtime compares float16 in float32, and drops a cast to float16 that its own cast back would follow. It
-    keeps both if they are ours."""
-    if x.dtype == torch.float16 and any(operand.node and operand.node.op == "Cast" for operand in (x, y)):
-        x, y = x.to(torch.float32), y.to(torch.float32)
-    return relation(x, y)
-
-
 @lowers(aten.eq.Tensor, aten.eq.Scalar, promotion=NO_OPMATH)
 def eq(g: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return _compare(operator.eq, x, y)
+    return x == y
 
 
 @lowers(aten.ne.Tensor, aten.ne.Scalar, promotion=NO_OPMATH)
 def ne(g: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return _compare(operator.ne, x, y)
+    return x != y
 
 
 @lowers(aten.lt.Tensor, aten.lt.Scalar, promotion=NO_OPMATH)
 def lt(g: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return _compare(operator.lt, x, y)
+    return x < y
 
 
 @lowers(aten.le.Tensor, aten.le.Scalar, promotion=NO_OPMATH)
 def le(g: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return _compare(operator.le, x, y)
+    return x <= y
 
 
 @lowers(aten.gt.Tensor, aten.gt.Scalar, promotion=NO_OPMATH)
 def gt(g: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return _compare(operator.gt, x, y)
+    return x > y
 
 
 @lowers(aten.ge.Tensor, aten.ge.Scalar, promotion=NO_OPMATH)
 def ge(g: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return _compare(operator.ge, x, y)
+    return x >= y
 
 
 @lowers(aten.isnan.default)

@@ -6,12 +6,14 @@ import math
 
 import torch
 
-from atenforge.ops import HALVES, Builder, Dim, Like, Tensor, aten, axis, lowers
+from atenforge.ops import HALVES, Builder, Dim, Like, Tensor, aten, axis, lowers, same
 from atenforge.ops.core.arguments import below, reject_if
 
 
 def _top(g: Builder, keys: Tensor, k: Dim, dim: int, largest: bool) -> list[Tensor]:
     shape = [*keys.shape[:dim], k, *keys.shape[dim + 1 :]]
+    if same(k, 0):  # The specification asks for a positive k.
+        return [g.full(shape, 0, keys.dtype), g.full(shape, 0, torch.int64)]
     return list(
         g.op.TopK(keys, [k], axis=dim, largest=largest, out=[Like(keys.dtype, shape), Like(torch.int64, shape)])
     )
