@@ -41,4 +41,4 @@ def _cells(rows: Sequence[Row]) -> list[str]:
     total = len(rows) - counts["inapplicable"]
     weaker = sum(row.outcome == "passed" and row.message in WEAKER_PASSES for row in rows)
     others = [weaker, *(counts[outcome] for outcome in ("xfailed", "skipped", "failed", "inapplicable"))]
-    return [f"{total:,}", f"{counts['passed']:,} ({counts['passed'] / max(total, 1):.1%})", *map("{:,}".format, others)]
+    return [f"{total:,}", f"{counts['passed']:,} ({counts['passed'] / max(total, 1):.2%})", *map("{:,}".format, others)]

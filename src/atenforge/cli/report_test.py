@@ -62,8 +62,8 @@ def test_the_totals_replace_only_what_is_between_their_marks(capsys):
     assert main(["report", "run.jsonl", "--totals-into", "page.md"]) == 0
     page = Path("page.md").read_text()
     assert (page[:7], page[-7:], "stale" in page) == ("Before\n", "\nAfter\n", False)
-    assert "| `static` | 2 | 2 (100.0%) | 1 | 0 | 0 | 0 | 1 |" in page
-    assert "| Modules, `dynamic` | 1 | 0 (0.0%) | 0 | 1 | 0 | 0 | 0 |" in page
+    assert "| `static` | 2 | 2 (100.00%) | 1 | 0 | 0 | 0 | 1 |" in page
+    assert "| Modules, `dynamic` | 1 | 0 (0.00%) | 0 | 1 | 0 | 0 | 0 |" in page
     Path("page.md").write_text("precious")
     assert main(["report", "run.jsonl", "--totals-into", "page.md"]) == 1
     assert "it needs the lines" in capsys.readouterr().err
