@@ -150,7 +150,24 @@ def without_saturation(inputs: Tensor, weights: Operand, use: Callable[[Operand]
     shifted = Operand(
         _plus_128(levels), dataclasses.replace(weights.grid, zero_point=unsigned(weights.grid.zero_point))
     )
+    if _comes_from_constants(inputs):  # It would fold the product inside the branch too, to wrong values.
+        return use(shifted)
     return g.cond(mixed_signs_are_exact(g), lambda: [use(weights)], lambda: [use(shifted)])[0]
+
+
+def _comes_from_constants(x: Tensor) -> bool:
+    """As a recurrent cell's first state does, so that the runtime can compute it while it loads the file."""
+    pending, seen = [x], {x}
+    while pending:
+        value = pending.pop()
+        if value.constant is not None:
+            continue
+        if value.node is None or any(value.node.bodies()):
+            return False
+        sources = {source for source in value.node.inputs if source is not None} - seen
+        pending += sources
+        seen |= sources
+    return True
 
 
 def mixed_signs_are_exact(g: Builder) -> Tensor:
