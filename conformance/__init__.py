@@ -1,4 +1,4 @@
-"""What a family's `cases.py`, or a test of your own lowering, is written with."""
+"""What a family's `cases.py`, a test of your own lowering, or a device of your own is written with."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from atenforge._lazy import lazy_names
 
 if TYPE_CHECKING:
+    from atenforge.conformance.devices.interface import Device as Device
     from atenforge.conformance.harness.driver import assert_conforms as assert_conforms
     from atenforge.conformance.spec.comparison import Results as Results
     from atenforge.conformance.spec.gates import onnxruntime_version as onnxruntime_version
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 __all__, __getattr__ = lazy_names(
     __name__,
     {
+        "devices.interface": ["Device"],
         "spec.comparison": ["Results"],
         "spec.gates": ["onnxruntime_version", "platform", "reference_device", "torch_version"],
         "spec.metadata": ["ALL_DTYPES", "OpCase"],

@@ -7,7 +7,7 @@ from absl import flags
 
 from atenforge.conformance.harness import audit, suite
 from atenforge.conformance.harness.driver import Harness
-from atenforge.conformance.spec.families import OpTest, cases_of, device_expectations, op_tests, package_of
+from atenforge.conformance.spec.families import OpTest, cases_of, op_tests, package_of
 
 FAMILY = flags.DEFINE_string("family", None, "The family's folder below ops/.", required=True)
 
@@ -34,8 +34,6 @@ def test_every_entry_matches_a_sample(harness: Harness) -> None:
         for case in cases_of(FAMILY.value)
         for reason in audit.idle_entries(case, harness.device, harness.environment)
     ]
-    if (file := device_expectations(FAMILY.value, harness.device)) and harness.applies(file):
-        idle += [f"{file.path.name}: {pattern}" for pattern in file.unmatched_patterns(_tests())]
     if idle:
         pytest.fail("\n".join(["These entries match no sample:", *idle]), pytrace=False)
 

@@ -7,12 +7,13 @@ import json
 import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 FILE_NAME = "results.jsonl"
-OUTCOMES = ("passed", "failed", "xfailed", "skipped", "inapplicable")
+OUTCOMES = ("passed", "fallback", "failed", "xfailed", "skipped", "inapplicable")
 GRADIENT_MODES = ("backward", "dynamic_backward", "double_backward")
-# How the message of a sample begins that passed, but not wholly on the device.
-HANDED_BACK = "on the CPU: "
+# How a fallback's message begins. The op types follow.
+OFF_DEVICE = "not on the device: "
 # The messages of samples that passed in a weaker way than by the op's tolerance against PyTorch's result.
 BY_FLOAT64 = "judged by the float64 result"
 BY_FLOAT64_GRADIENT = "judged by the float64 gradient"
@@ -20,7 +21,7 @@ BY_TYPES = "judged by a random gradient's shape and dtype"
 FIXED_DIMS = "with a dim fixed"
 NARROWED = "stopped by a check at some sizes"
 WEAKER_PASSES = (BY_FLOAT64, BY_FLOAT64_GRADIENT, BY_TYPES, FIXED_DIMS, NARROWED)
-_HEADER = {"format": "atenforge.results", "version": 1}
+_HEADER = {"format": "atenforge.results", "version": 2}
 
 
 class ResultsError(Exception):
@@ -37,6 +38,7 @@ class Row:
     sample: int
     seed: int
     device: str
+    device_version: str = ""
     reference: str
     torch: str
     onnxruntime: str
@@ -95,6 +97,8 @@ def _parse(line: str) -> Row:
         raise ValueError("the file is cut short" if ours else "this is not an atenforge results file") from None
     if not isinstance(fields, dict) or fields.get("format") != _HEADER["format"]:
         raise ValueError("this is not an atenforge results file")
+    if fields.get("version") == 1:
+        fields = _from_version_1(fields)
     if fields.get("version") != _HEADER["version"]:
         raise ValueError(f"it has format version {fields.get('version')}, which needs a newer atenforge")
     if fields.get("error") == "inf":
@@ -105,3 +109,12 @@ def _parse(line: str) -> Row:
     if fields["outcome"] not in OUTCOMES:
         raise ValueError(f"its outcome, {fields['outcome']!r}, is none of {', '.join(OUTCOMES)}")
     return Row(**{name: fields[name] for name in _FIELDS})
+
+
+def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """There a fallback was a pass with a message."""
+    fields = fields | {"version": 2, "device_version": ""}
+    before, note, ops = str(fields.get("message")).partition("on the CPU: ")
+    if fields.get("outcome") == "passed" and note and not before:
+        fields |= {"outcome": "fallback", "message": OFF_DEVICE + ops}
+    return fields

@@ -42,7 +42,6 @@ def op_family(name, deps = [], test_deps = [], shard_count = 1):
     py_library(
         name = name + "_cases",
         srcs = native.glob(_METADATA, allow_empty = True),
-        data = native.glob(["*.toml"], allow_empty = True),
         visibility = ["//visibility:public"],
         deps = [
             name,

@@ -1,13 +1,12 @@
 """What can be tested of each device without its hardware."""
 
-import json
-
 import onnxruntime
 import pytest
 import torch
 
 import atenforge
-from atenforge.conformance.devices import ort
+from atenforge.conformance.devices import tensorrt
+from atenforge.conformance.devices.choice import DeviceChoice
 from atenforge.conformance.harness.device_process import DeviceProcess
 from atenforge.conformance.harness.driver import Harness
 from atenforge.conformance.harness.errors import DeviceError
@@ -20,7 +19,7 @@ def test_an_absent_device_fails_at_once(device, provider):
     if f"{provider}ExecutionProvider" in onnxruntime.get_available_providers():
         pytest.skip("this build of onnxruntime may have the device")
     with pytest.raises(DeviceError, match=f"the device {device} is not available: .* no {provider}ExecutionProvider"):
-        DeviceProcess(device).require_device()
+        DeviceProcess(DeviceChoice(device)).require_device()
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
@@ -30,7 +29,7 @@ def test_an_absent_reference_device_fails_at_once():
 
 
 def test_the_reference_evaluator_runs_a_model():
-    process = DeviceProcess("reference")
+    process = DeviceProcess(DeviceChoice("reference"))
     process.require_device()
     process.load(atenforge.export(torch.nn.ReLU(), X.bfloat16(), runtime="onnx").model_proto.SerializeToString())
     torch.testing.assert_close(process.run([X.bfloat16()]), [X.bfloat16().relu()])
@@ -40,25 +39,8 @@ def test_the_reference_evaluator_runs_a_model():
 def test_tensorrt_gets_a_profile_s_shapes():
     profile = atenforge.Profile(min=[(1, 2), (2, 2)], opt=[(4, 2), (2, 2)], max=[(8, 2), (2, 2)])
     model = atenforge.export(lambda x, w: x @ w, (X, X), profile=profile).model_proto.SerializeToString()
-    assert ort.provider_options("TensorrtExecutionProvider", model) == {
+    assert tensorrt.profile_options(model) == {
         "trt_profile_min_shapes": "x:1x2",
         "trt_profile_opt_shapes": "x:4x2",
         "trt_profile_max_shapes": "x:8x2",
     }
-
-
-def test_nodes_that_ran_on_the_cpu_are_read_from_a_profile(tmp_path):
-    options = onnxruntime.SessionOptions()
-    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "run")
-    model = atenforge.export(lambda x: x.relu().sin(), X).model_proto.SerializeToString()
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    session.run(None, {"x": X.numpy()})
-    profile = tmp_path / session.end_profiling()
-    events = json.loads(profile.read_text())
-    with pytest.raises(RuntimeError, match="ran nothing: it handed Relu, Sin back"):
-        ort.handed_back(profile)
-    for event in events:
-        if event.get("args", {}).get("op_name") == "Relu":
-            event["args"]["provider"] = "CUDAExecutionProvider"
-    profile.write_text(json.dumps(events))
-    assert ort.handed_back(profile) == ["Sin"]

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
+import onnx.reference
+from numpy.typing import NDArray
 
-from atenforge.conformance.devices.raw import RawTensor, Run, bits
+from atenforge.conformance.devices.interface import Device
 
 
-def load(model: bytes) -> Run:
-    import onnx.reference
-    from onnx import helper
+class ReferenceEvaluator(Device):
+    runtime = "onnxruntime"  # The same files as the CPU's, to tell our fault from that runtime's.
+    description = f"ONNX {onnx.__version__}"
 
-    warnings.simplefilter("ignore")  # numpy warns of every NaN.
-    evaluator = onnx.reference.ReferenceEvaluator(onnx.load_from_string(model))
+    def load(self, model: bytes) -> None:
+        warnings.simplefilter("ignore")  # numpy warns of every NaN.
+        self._evaluator = onnx.reference.ReferenceEvaluator(onnx.load_from_string(model))
 
-    def run(inputs: Sequence[RawTensor]) -> tuple[list[RawTensor], list[str]]:
-        arrays = [bits(*raw).view(helper.tensor_dtype_to_np_dtype(raw[0])) for raw in inputs]
-        outputs = map(np.asarray, evaluator.run(None, dict(zip(evaluator.input_names, arrays, strict=True))))
-        return [(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape, x.tobytes()) for x in outputs], []
-
-    return run
+    def run(self, inputs: Sequence[NDArray[Any]]) -> Sequence[NDArray[Any]]:
+        outputs = self._evaluator.run(None, dict(zip(self._evaluator.input_names, inputs, strict=True)))
+        return list(outputs)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
+import onnx
+from numpy.typing import NDArray
 
-from atenforge.conformance.devices.raw import RawTensor, Run
+from atenforge.conformance.devices.interface import Device
+from atenforge.conformance.devices.raw import element_type_of, to_array
 
 # By ONNX's element types.
 _TYPE_NAMES = {
@@ -30,44 +31,44 @@ _TYPE_NAMES = {
     13: "u64",
 }
 # Left alone, it computes float32 in bfloat16 on processors that have that.
-_CONFIG = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+_CONFIG = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1", "ENABLE_CPU_PINNING": "NO"}
 
 
-@functools.cache
-def _openvino() -> tuple[Any, Any]:
-    # Importing it sends a usage event. Older versions ignore the variable, but all do without the package.
-    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    import openvino
+class OpenVino(Device):
+    """Its options are OpenVINO's properties."""
 
-    return openvino, openvino.Core()
+    runtime = "openvino"
 
+    def __init__(self, options: Mapping[str, str]) -> None:
+        super().__init__(_CONFIG | dict(options))
+        # Importing it sends a usage event. Older versions ignore the variable, but all do without the package.
+        os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+        import openvino
 
-def load(model: bytes) -> Run:
-    import onnx
+        self._openvino, self._core = openvino, openvino.Core()
+        self._types = {number: getattr(openvino.Type, name) for number, name in _TYPE_NAMES.items()}
+        self.description = f"OpenVINO {openvino.__version__.partition('-')[0]}"
 
-    openvino, core = _openvino()
-    types = {number: getattr(openvino.Type, name) for number, name in _TYPE_NAMES.items()}
-    compiled = core.compile_model(core.read_model(io.BytesIO(model)), "CPU", _CONFIG)
-    request = compiled.create_infer_request()
-    names = [declared.name for declared in onnx.load_from_string(model).graph.input]
-    ports = {name: port for port in compiled.inputs for name in port.get_names()}  # Unused inputs are dropped.
+    def load(self, model: bytes) -> None:
+        self._compiled = self._core.compile_model(self._core.read_model(io.BytesIO(model)), "CPU", self.options)
+        self._request = self._compiled.create_infer_request()
+        self._input_names = [declared.name for declared in onnx.load_from_string(model).graph.input]
 
-    def feed(element_type: int, shape: Sequence[int], data: bytes) -> Any:
-        tensor = openvino.Tensor(types[element_type], openvino.Shape(shape))
-        if data:
-            tensor.data[...] = np.frombuffer(data, tensor.data.dtype).reshape(shape)
+    def run(self, inputs: Sequence[NDArray[Any]]) -> Sequence[NDArray[Any]]:
+        ports = {name: port for port in self._compiled.inputs for name in port.get_names()}
+        for name, array in zip(self._input_names, inputs, strict=True):
+            if name in ports:  # Unused inputs are dropped.
+                self._request.set_tensor(ports[name], self._feed(array))
+        self._request.infer(share_outputs=True)
+        return [self._fetch(self._request.get_tensor(port)) for port in self._compiled.outputs]
+
+    def _feed(self, array: NDArray[Any]) -> Any:
+        tensor = self._openvino.Tensor(self._types[element_type_of(array)], self._openvino.Shape(array.shape))
+        if array.size:
+            tensor.data[...] = array.view(tensor.data.dtype)  # It shows bfloat16 as another type of that size.
         return tensor
 
-    def fetch(tensor: Any) -> RawTensor:
-        element_type = next(number for number, kind in types.items() if kind == tensor.element_type)
-        return element_type, list(tensor.shape), tensor.data.tobytes() if tensor.size else b""
-
-    def run(inputs: Sequence[RawTensor]) -> tuple[list[RawTensor], list[str]]:
-        for name, raw in zip(names, inputs, strict=True):
-            if name in ports:
-                request.set_tensor(ports[name], feed(*raw))
-        request.infer(share_outputs=True)
-        return [fetch(request.get_tensor(port)) for port in compiled.outputs], []
-
-    return run
+    def _fetch(self, tensor: Any) -> NDArray[Any]:
+        element_type = next(number for number, kind in self._types.items() if kind == tensor.element_type)
+        return to_array(element_type, list(tensor.shape), tensor.data.tobytes() if tensor.size else b"")

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from onnx import helper
 
 RawTensor = tuple[int, Sequence[int], bytes]
-# A loaded model. It gives the outputs, and the ops that the device handed back to the CPU.
-Run = Callable[[Sequence[RawTensor]], tuple[list[RawTensor], list[str]]]
-
-ITEM_SIZES = {1: 4, 2: 1, 3: 1, 4: 2, 5: 2, 6: 4, 7: 8, 9: 1, 10: 2, 11: 8, 12: 4, 13: 8, 16: 2}
 
 
-def bits(element_type: int, shape: Sequence[int], data: bytes) -> Any:
-    """As unsigned integers, since numpy has no bfloat16."""
-    return np.frombuffer(data, f"u{ITEM_SIZES[element_type]}").reshape(shape).copy()
+def to_array(element_type: int, shape: Sequence[int], data: bytes) -> NDArray[Any]:
+    return np.frombuffer(data, helper.tensor_dtype_to_np_dtype(element_type)).reshape(shape).copy()
+
+
+def from_array(array: NDArray[Any]) -> RawTensor:
+    return element_type_of(array), array.shape, array.tobytes()
+
+
+def element_type_of(array: NDArray[Any]) -> int:
+    return helper.np_dtype_to_tensor_dtype(array.dtype)

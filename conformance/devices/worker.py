@@ -3,25 +3,46 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 
-from atenforge.conformance.devices import loader_for
+import numpy as np
+
+from atenforge.conformance.devices.choice import DeviceChoice
+from atenforge.conformance.devices.raw import RawTensor, from_array, to_array
 
 
-def serve(connection: Connection, device: str) -> None:
-    """Answers ("load", model) and ("run", inputs) with (True, result) or (False, message)."""
+class _Worker:
+    """A method for each request."""
+
+    def start(self, choice: DeviceChoice) -> tuple[str, str]:
+        self._device = choice.start()
+        return self._device.runtime, self._device.description
+
+    def load(self, model: bytes) -> None:
+        self._device.load(model)
+
+    def run(self, inputs: Sequence[RawTensor]) -> list[RawTensor]:
+        outputs = self._device.run([to_array(*raw) for raw in inputs])
+        return [from_array(np.asarray(output)) for output in outputs]
+
+    def fallbacks(self) -> list[str]:
+        return sorted(set(self._device.fallbacks()))
+
+
+def serve(connection: Connection) -> None:
+    """Answers (request, *arguments) with (True, result) or (False, message)."""
+    worker = _Worker()
     while True:
         try:
-            stage, payload = connection.recv()
+            request, *arguments = connection.recv()
         except EOFError:
             return
         try:
-            if stage == "load":
-                run = loader_for(device)(payload)
-            connection.send((True, run(payload) if stage == "run" else None))
+            connection.send((True, getattr(worker, request)(*arguments)))
         except Exception as error:
             connection.send((False, str(error) or type(error).__name__))
 
 
 if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])), sys.argv[2])
+    serve(Connection(int(sys.argv[1])))

@@ -1,6 +1,7 @@
 """Runs several samples of an op as one file, since most of a small export's time, and of its loading, is overhead.
 
-Each keeps its own inputs and outputs, and is judged as it would be alone. If anything goes wrong, each is run alone.
+Each keeps its own inputs and outputs, and is judged as it would be alone. If anything goes wrong, or a node
+leaves the device, each is run alone.
 """
 
 from __future__ import annotations
@@ -26,9 +27,8 @@ _MODES = ("static", "numerics", "strided")
 
 
 def may_share_a_file(subject: Subject, setting: Setting, sample: Sample) -> bool:
-    """Another device than the CPU must tell for each sample whether it ran it."""
     is_small = sum(x.numel() for x in sample.tensors) <= _MOST_ELEMENTS
-    is_plain = setting.mode in _MODES and setting.device == "cpu" and not subject.case.nondeterministic
+    is_plain = setting.mode in _MODES and not subject.case.nondeterministic
     return is_small and is_plain and subject.case.expectation(setting, sample) is None
 
 
@@ -59,12 +59,14 @@ def _together(judge: SampleJudge, subject: Subject, setting: Setting, samples: S
     trial = exporter.export(functools.partial(_in_turn, function), joined)
     judge.process.load(trial.model)
     outputs = iter(trial.outputs(judge.process.run(joined.tensors)))
+    if judge.process.fallbacks():
+        return {}
     outcomes = {}
     for turn, (position, run) in enumerate(runs.items()):
         is_last = turn == len(runs) - 1  # It takes any output too many, and fails.
         own = list(itertools.islice(outputs, None if is_last else len(run.expected)))
         note = check(subject.case, setting, function, run, run.sample, own)
-        overloads = sorted(map(str, exporter.calls.ops[turn]))
+        overloads = exporter.calls.overloads(turn)
         outcomes[position] = Outcome("passed", message=note, overloads=overloads, is_empty=run.is_empty)
     return outcomes
 

@@ -10,14 +10,14 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx.parser
 import torch
 
 from atenforge.conformance.devices import worker
+from atenforge.conformance.devices.choice import DeviceChoice
 from atenforge.conformance.harness.errors import DeviceError, StageError
-from atenforge.conformance.results_file import HANDED_BACK
 from atenforge.conformance.spec.entries import Stage
 from atenforge.converters.output.loaded_model import to_raw
 from atenforge.ops.core.dtypes import TORCH_TYPES
@@ -25,6 +25,13 @@ from atenforge.ops.core.dtypes import TORCH_TYPES
 _PROBE = '<ir_version: 8, opset_import: ["" : 18]> probe (float[1, 2, 4, 4] x) => (float[1, 2, 4, 4] y) { y = Relu(x) }'
 # Otherwise glibc gives each large tensor's memory back, and the next one waits for fresh pages.
 _WARM_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+
+
+class Identity(NamedTuple):
+    """As `Device` has them."""
+
+    runtime: str
+    description: str
 
 
 def _from_raw(element_type: int, shape: Sequence[int], data: bytes) -> torch.Tensor:
@@ -36,26 +43,33 @@ def _from_raw(element_type: int, shape: Sequence[int], data: bytes) -> torch.Ten
 class DeviceProcess:
     """Holds one model at a time. After a crash or a hang, the next call starts a new worker."""
 
-    def __init__(self, device: str = "cpu", timeout: float = 120) -> None:
-        self.device, self.timeout = device, timeout
-        self.note = ""  # Names the ops of the last run that the device handed back to the CPU.
+    def __init__(self, choice: DeviceChoice | None = None, timeout: float = 120) -> None:
+        self.choice, self.timeout = choice or DeviceChoice(), timeout
         self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def load(self, model: bytes) -> None:
-        self._request("load", model)
+        if not self._worker:
+            self._start()
+        self._request("load", "load", model)
 
     def run(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        outputs, handed_back = self._request("run", [to_raw(x) for x in inputs])
-        self.note = f"{HANDED_BACK}{', '.join(handed_back)}" if handed_back else ""
-        return [_from_raw(*raw) for raw in outputs]
+        return [_from_raw(*raw) for raw in self._request("run", "run", [to_raw(x) for x in inputs])]
 
-    def require_device(self) -> None:
+    def fallbacks(self) -> list[str]:
+        """The op types of the nodes that the last run computed elsewhere than on the device."""
+        return list(self._request("run", "fallbacks"))
+
+    def require_device(self) -> Identity:
         try:
+            identity = self._start()
             self.load(onnx.parser.parse_model(_PROBE).SerializeToString())
             self.run([torch.ones(1, 2, 4, 4)])
+            if self.fallbacks():
+                raise StageError("run", "it hands even a Relu to another provider")
         except StageError as error:
             self.close()
-            raise DeviceError(f"the device {self.device} is not available: {error}") from None
+            raise DeviceError(f"the device {self.choice.name} is not available: {error}") from None
+        return identity
 
     def close(self) -> None:
         if self._worker:
@@ -65,10 +79,11 @@ class DeviceProcess:
             process.kill()
             process.wait()
 
-    def _request(self, stage: Stage, payload: Any) -> Any:
-        process, connection = self._worker = self._worker or self._start()
+    def _request(self, stage: Stage, *request: Any) -> Any:
+        assert self._worker, "no model is loaded"
+        process, connection = self._worker
         try:
-            connection.send((stage, payload))
+            connection.send(request)
             if not connection.poll(self.timeout):
                 self.close()
                 raise StageError("crash", f"the runtime hung for {self.timeout:g} s in its {stage}")
@@ -82,9 +97,12 @@ class DeviceProcess:
             raise StageError(stage, result)
         return result
 
-    def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
+    def _start(self) -> Identity:
+        self.close()
         ours, theirs = multiprocessing.Pipe()
         with theirs:
-            command = [sys.executable, "-m", worker.__name__, str(theirs.fileno()), self.device]
+            command = [sys.executable, "-m", worker.__name__, str(theirs.fileno())]
             variables = _WARM_HEAP | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
-            return subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, env=variables), ours
+            process = subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, env=variables)
+        self._worker = process, ours
+        return Identity(*self._request("load", "start", self.choice))

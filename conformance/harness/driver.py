@@ -6,29 +6,29 @@ import dataclasses
 import functools
 import itertools
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import TracebackType
 from typing import Any
 
 import torch
 
-from atenforge.conformance.devices import CUDA_DEVICES
+from atenforge.conformance.devices.choice import DeviceChoice
 from atenforge.conformance.harness.batches import MOST_SAMPLES, may_share_a_file, run_batch
 from atenforge.conformance.harness.device_process import DeviceProcess
 from atenforge.conformance.harness.errors import DeviceError
 from atenforge.conformance.harness.judge import Outcome, SampleJudge
-from atenforge.conformance.harness.selection import EXHAUSTIVE, QUICK, select
+from atenforge.conformance.harness.selection import EXHAUSTIVE, ON_DEVICE, QUICK, select
 from atenforge.conformance.results_file import ResultsError, Row
 from atenforge.conformance.spec.drawing import seeded
 from atenforge.conformance.spec.entries import MODES, MODES_OF_VALID_CALLS, Expectation, Mode, Setting
 from atenforge.conformance.spec.expectations_file import ExpectationsFile
-from atenforge.conformance.spec.families import device_expectations
 from atenforge.conformance.spec.gates import Environment
 from atenforge.conformance.spec.metadata import OpCase
 from atenforge.conformance.spec.samples import Sample
 from atenforge.conformance.spec.subjects import Subject, subjects
 from atenforge.ops.core.dtypes import dtype_name
 from atenforge.ops.core.targets import DEFAULT_OPSET
+from atenforge.ops.runtimes.choice import parse_target
 
 REFERENCE_DEVICES = ("cpu", "cuda")
 
@@ -58,6 +58,9 @@ class Harness:
     reference: str = "cpu"
     expectations: ExpectationsFile | None = None
     contrib_ops: bool = False
+    device_options: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    provider_library: str | None = None
+    runtime: str | None = None  # What the files are made for, if not what the device asks.
 
     def __enter__(self) -> Harness:
         self.environment = dataclasses.replace(Environment.installed(), reference=self.reference)
@@ -67,10 +70,17 @@ class Harness:
             raise ResultsError(f"there is no mode {unknown.pop()}: choose from {', '.join(MODES)}")
         if self.reference == "cuda":
             _prepare_cuda()
-        target = "onnxruntime-cuda" if self.device in CUDA_DEVICES else "onnxruntime"
-        self.judge = SampleJudge(DeviceProcess(self.device), target, self.opset, self.contrib_ops)
-        self.judge.process.require_device()
-        self._files: dict[str, list[ExpectationsFile]] = {}
+        try:
+            process = DeviceProcess(DeviceChoice(self.device, self.device_options, self.provider_library))
+        except ValueError as error:
+            raise DeviceError(str(error)) from None
+        runtime, self._device_version = process.require_device()
+        self.judge = SampleJudge(process, self.runtime or runtime, self.opset, self.contrib_ops)
+        try:
+            parse_target(self.judge.target, self.opset)
+        except ValueError as error:
+            process.close()
+            raise DeviceError(str(error)) from None
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
@@ -79,7 +89,7 @@ class Harness:
     def run(self, family: str, subject: Subject, dtype: torch.dtype) -> Iterator[Result]:
         for mode in (mode for mode in MODES if mode in self.modes):
             setting = Setting(subject.variant, dtype, mode, self.device, self.environment)
-            quota = EXHAUSTIVE if self.exhaustive else QUICK
+            quota = EXHAUSTIVE if self.exhaustive else QUICK if self.device == "cpu" else ON_DEVICE
             selection = select(subject, setting, quota, seed=self.seed, only=self.only_sample)
             run = functools.partial(self._run_samples, family, subject, setting, selection.samples)
             yield from run(selection.required)
@@ -89,15 +99,9 @@ class Harness:
                     yield result
                     wanted -= result.row.outcome != "inapplicable" and not result.outcome.is_empty
 
-    def applies(self, file: ExpectationsFile) -> bool:
-        return not file.unmet_conditions(self._conditions())
-
-    def listed(self, family: str, test: str, mode: Mode, number: int) -> Expectation | None:
-        """What the user's file says of a sample, or else the family's file for this device."""
-        if family not in self._files:
-            files = (self.expectations, device_expectations(family, self.device))
-            self._files[family] = [file for file in files if file and self.applies(file)]
-        return next(filter(None, (file.expectation(test, mode, number) for file in self._files[family])), None)
+    def listed(self, test: str, mode: Mode, number: int) -> Expectation | None:
+        """What the user's file says of a sample."""
+        return self.expectations.expectation(test, mode, number) if self.expectations else None
 
     def row(self, family: str, op: str, dtype: torch.dtype, mode: Mode, number: int, outcome: Outcome) -> Row:
         conditions: dict[str, Any] = self._conditions() | {"torch": self.environment.torch}
@@ -112,13 +116,14 @@ class Harness:
             stage=outcome.stage,
             error=outcome.largest_error,
             message=outcome.message,
+            device_version=self._device_version,
             **conditions,
         )
 
     def _run_samples(
         self, family: str, subject: Subject, setting: Setting, samples: Sequence[Sample], numbers: Sequence[int]
     ) -> Iterator[Result]:
-        listed = {n: self.listed(family, subject.test_id(setting.dtype), setting.mode, n) for n in numbers}
+        listed = {n: self.listed(subject.test_id(setting.dtype), setting.mode, n) for n in numbers}
 
         def alone(number: int) -> Outcome:
             # Random ops and `resize` functions draw numbers too. A sample gets the same ones whatever ran before it.

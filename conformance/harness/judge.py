@@ -7,17 +7,21 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
+import torch
+
 from atenforge.conformance.harness.checking import check
 from atenforge.conformance.harness.device_process import DeviceProcess
 from atenforge.conformance.harness.dynamic import dynamic_trial
 from atenforge.conformance.harness.eager import Answered, NotApplicableError, differentiated
 from atenforge.conformance.harness.errors import StageError
 from atenforge.conformance.harness.out_variants import with_out
-from atenforge.conformance.harness.rejections import require_rejection
+from atenforge.conformance.harness.rejections import rejected_trial, require_failed_run
 from atenforge.conformance.harness.resized_gradients import resized_gradients_trial
 from atenforge.conformance.harness.trials import Exporter, Output, Trial
 from atenforge.conformance.harness.watching import Calls
-from atenforge.conformance.results_file import FIXED_DIMS, NARROWED
+from atenforge.conformance.limitations.rules import Failure
+from atenforge.conformance.limitations.table import limitation_behind
+from atenforge.conformance.results_file import FIXED_DIMS, NARROWED, OFF_DEVICE
 from atenforge.conformance.spec.entries import GRADIENT_ORDERS, Expectation, Mode, Setting, Stage
 from atenforge.conformance.spec.gradients import Gradients
 from atenforge.conformance.spec.metadata import OpCase
@@ -29,7 +33,7 @@ from atenforge.ops import UnsupportedError
 from atenforge.ops.core.errors import DtypeTooNewError
 from atenforge.ops.core.targets import DEFAULT_OPSET
 
-Status = Literal["passed", "failed", "xfailed", "skipped", "inapplicable"]
+Status = Literal["passed", "fallback", "failed", "xfailed", "skipped", "inapplicable"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +48,25 @@ class Outcome:
     failing: Answered | None = None
     # Whether its results have no elements, so that it shows little.
     is_empty: bool = False
+    actual: Sequence[torch.Tensor] = ()  # What the failing run gave.
+
+    @staticmethod
+    def right(fallbacks: Sequence[str], note: str = "", *, is_empty: bool = False) -> Outcome:
+        """Of a sample whose results match."""
+        if fallbacks:
+            return Outcome("fallback", message=OFF_DEVICE + ", ".join(fallbacks), is_empty=is_empty)
+        return Outcome("passed", message=note, is_empty=is_empty)
+
+    def explained(self, device: str, mode: Mode) -> Outcome:
+        """An xfail, if it has failed by one of the device's limitations."""
+        if self.status != "failed" or self.stage is None or self.message.startswith(_BUG):
+            return self
+        failure = Failure(self.stage, self.message, mode, self.trial.model if self.trial else b"", actual=self.actual)
+        if self.failing:
+            inputs = [*self.failing.sample.tensors, *(self.trial.scalars if self.trial else ())]
+            failure = dataclasses.replace(failure, inputs=inputs, expected=self.failing.expected)
+        limitation = limitation_behind(device, failure)
+        return dataclasses.replace(self, status="xfailed", message=limitation.reason) if limitation else self
 
     def held_to(self, xfail: Expectation | None) -> Outcome:
         if xfail is None or self.status in ("inapplicable", "xfailed"):
@@ -76,27 +99,25 @@ class SampleJudge:
             # A sample of our own is a valid call, and has a first derivative if its case says so.
             is_promised = subject.case.samples and setting.mode in _MODES_OF_EVERY_VALID_CALL
             return Outcome("failed" if is_promised else "inapplicable", message=str(error))
-        overloads = sorted(map(str, exporter.calls.ops[0]))
-        return dataclasses.replace(outcome, overloads=overloads).held_to(expectation)
+        outcome = dataclasses.replace(outcome, overloads=exporter.calls.overloads(0))
+        # An xfail of the metadata that names no device is about the CPU provider. Another may do better, or otherwise.
+        binds = expectation is listed or setting.device == "cpu" or (expectation and expectation.scope.device)
+        if binds or (expectation and expectation.stage == outcome.stage):
+            outcome = outcome.held_to(expectation)
+        return outcome if listed else outcome.explained(setting.device, setting.mode)
 
     def exporter(self, mode: Mode) -> Exporter:
         runtime = "onnx" if mode == "plain" else self.target
-        return Exporter(
-            {"runtime": runtime, "opset_version": self.opset, "contrib_ops": self.contrib_ops},
-            keeps_seeding=mode == "export" or mode in GRADIENT_ORDERS,
-            checks_file=mode == "export" or mode in GRADIENT_ORDERS,
-        )
+        options = {"runtime": runtime, "opset_version": self.opset, "contrib_ops": self.contrib_ops}
+        return Exporter(options, as_saved=mode == "export" or mode in GRADIENT_ORDERS)
 
     def _attempt(self, exporter: Exporter, subject: Subject, setting: Setting, sample: Sample) -> Outcome:
         case, mode = subject.case, setting.mode
         function, call = called_as(subject, mode, sample)
         if mode == "errors":
-            try:
-                require_rejection(exporter, self.process, function, call)
-            except StageError as error:
-                return Outcome("failed", error.stage, str(error))
-            return Outcome("passed")
+            return self._attempt_rejected(exporter, function, call)
         trial, notes = None, []
+        outputs: list[Output] | None = None
         example = failing = Answered.of(function, call)
         try:
             trial = _trial(exporter, function, example, case, mode)
@@ -108,10 +129,21 @@ class SampleJudge:
                     notes.append(NARROWED)
                 else:
                     notes.append(check(case, setting, function, failing, sample, outputs, draws=exporter.calls.draws))
+            fallbacks = self.process.fallbacks()
         except StageError as error:
-            return _failure(error, case, mode, trial, example, failing)
-        note = next(filter(None, [self.process.note, *notes, FIXED_DIMS * trial.has_fixed_dims]), "")
-        return Outcome("passed", message=note, is_empty=example.is_empty)
+            actual = [x.value for x in outputs or ()] if error.stage == "mismatch" else []
+            return dataclasses.replace(_failure(error, case, mode, trial, example, failing), actual=actual)
+        note = next(filter(None, [*notes, FIXED_DIMS * trial.has_fixed_dims]), "")
+        return Outcome.right(fallbacks, note, is_empty=example.is_empty)
+
+    def _attempt_rejected(self, exporter: Exporter, function: Callable[..., Any], call: Sample) -> Outcome:
+        trial = None
+        try:
+            if trial := rejected_trial(exporter, function, call):
+                require_failed_run(self.process, trial, function, call)
+        except StageError as error:
+            return Outcome("failed", error.stage, str(error), trial=trial, failing=Answered(call, []))
+        return Outcome("passed")
 
     def _outputs(self, trial: Trial, run: Answered, *, may_stop: bool) -> list[Output] | None:
         """None if one of the file's checks has stopped the run at other sizes than the sample's, and may."""

@@ -12,19 +12,22 @@ from typing import Any
 from atenforge.conformance.harness.device_process import DeviceProcess
 from atenforge.conformance.harness.eager import NotApplicableError, result_of
 from atenforge.conformance.harness.errors import StageError
-from atenforge.conformance.harness.trials import Exporter
+from atenforge.conformance.harness.trials import Exporter, Trial
 from atenforge.conformance.spec.samples import Sample
 from atenforge.converters.errors import ExportError, first_line
 from atenforge.ops import UnsupportedError
 
 
-def require_rejection(exporter: Exporter, process: DeviceProcess, function: Callable[..., Any], sample: Sample) -> None:
-    message = _pytorchs_message(function, sample)
-    _require_pytorchs_error(exporter, function, sample, message)
+def rejected_trial(exporter: Exporter, function: Callable[..., Any], sample: Sample) -> Trial | None:
+    """The file of the lowering alone, or None if that refuses the call."""
+    _require_pytorchs_error(exporter, function, sample, _pytorchs_message(function, sample))
     try:
-        trial = exporter.export(function, sample.on("meta"))
+        return exporter.export(function, sample.on("meta"))
     except (ExportError, UnsupportedError):
-        return
+        return None
+
+
+def require_failed_run(process: DeviceProcess, trial: Trial, function: Callable[..., Any], sample: Sample) -> None:
     process.load(trial.model)
     try:
         process.run(sample.tensors)
@@ -32,6 +35,7 @@ def require_rejection(exporter: Exporter, process: DeviceProcess, function: Call
         if error.stage == "run":
             return
         raise
+    message = _pytorchs_message(function, sample)
     raise StageError("mismatch", f"the lowering alone answers a call that PyTorch rejects: {message}")
 
 

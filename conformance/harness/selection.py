@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 
-from atenforge.conformance.spec.entries import Mode, Setting
+from atenforge.conformance.spec.entries import MODES, Mode, Setting
 from atenforge.conformance.spec.samples import Sample
 from atenforge.conformance.spec.subjects import Subject
 
@@ -28,6 +28,14 @@ QUICK: Quota = {
     "backward": (2, 0),
     "dynamic_backward": (1, 0),
     "double_backward": (1, 0),
+}
+# Another device compiles each file, and is there to test its kernels. The modes left out test the capture.
+ON_DEVICE: Quota = dict.fromkeys(MODES, (0, 0)) | {
+    "static": (8, 2),
+    "numerics": (4, 1),
+    "dynamic": (2, 0),
+    "errors": (None, 0),
+    "backward": (1, 0),
 }
 # The other modes run the lowerings that static mode has run in every dtype, and cost several times as much.
 EXHAUSTIVE: Quota = {

@@ -12,7 +12,7 @@ import pytest
 import torch
 from absl import flags
 
-from atenforge.conformance.devices import CUDA_DEVICES, DEVICES
+from atenforge.conformance.devices.choice import CUDA_DEVICES, parse_options
 from atenforge.conformance.harness.driver import REFERENCE_DEVICES, Harness, Result
 from atenforge.conformance.harness.errors import DeviceError
 from atenforge.conformance.results_file import FILE_NAME, ResultsError, Row
@@ -28,7 +28,10 @@ SAMPLE = flags.DEFINE_integer("sample", None, "Run only the sample with this num
 SEED = flags.DEFINE_integer("seed", 0, "Seeds the samples' values, and the subset.")
 OPSET = flags.DEFINE_integer("opset", DEFAULT_OPSET, "The opset to convert to.")
 CONTRIB_OPS = flags.DEFINE_bool("contrib_ops", False, "Convert for the target's own fused ops too.")
-DEVICE = flags.DEFINE_enum("device", "cpu", list(DEVICES), "What runs the models.")
+DEVICE = flags.DEFINE_string("device", "cpu", "What runs the models.")
+DEVICE_OPTION = flags.DEFINE_multi_string("device_option", [], "KEY=VALUE, for the device or the provider.")
+PROVIDER_LIBRARY = flags.DEFINE_string("provider_library", None, "The absolute path of the provider's plug-in.")
+RUNTIME = flags.DEFINE_string("runtime", None, "What the files are made for, if not what the device asks.")
 REFERENCE = flags.DEFINE_enum("reference", "cpu", REFERENCE_DEVICES, "Where PyTorch computes the expected results.")
 EXPECTATIONS = flags.DEFINE_string("expectations", None, "The absolute path of an expectations file.")
 
@@ -48,12 +51,15 @@ def harness() -> Iterator[Harness]:
             opset=OPSET.value,
             contrib_ops=CONTRIB_OPS.value,
             device=DEVICE.value,
+            device_options=parse_options(DEVICE_OPTION.value),
+            provider_library=PROVIDER_LIBRARY.value,
+            runtime=RUNTIME.value,
             reference=REFERENCE.value,
             expectations=ExpectationsFile(Path(EXPECTATIONS.value)) if EXPECTATIONS.value else None,
         ) as started:
             print(f"seed {started.seed}, on {started.device}")
             yield started
-    except (DeviceError, ResultsError) as error:
+    except (DeviceError, ResultsError, ValueError) as error:
         pytest.exit(str(error), pytest.ExitCode.TESTS_FAILED)
 
 

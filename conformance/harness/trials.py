@@ -70,10 +70,9 @@ class Exporter:
     """For one sample. `options` are `export`'s."""
 
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    # OpInfos seed the generator, which makes their draws constants of the file and leaves the lowering untested.
-    keeps_seeding: bool = False
-    # Whether the file goes through `onnx_ir`, as one that is saved does, and then through ONNX's full checker.
-    checks_file: bool = False
+    # Whether the file goes through `onnx_ir`, as one that is saved does, and then through ONNX's full checker. Only
+    # then may an OpInfo seed the generator, which makes its draws constants and leaves their lowering untested.
+    as_saved: bool = False
     calls: Calls = dataclasses.field(default_factory=Calls)
     scalar_names: Collection[str] = ()  # Of the last attempt, which may have failed.
 
@@ -96,7 +95,7 @@ class Exporter:
                 program = request.convert().program
         finally:
             self.scalar_names = list(source.scalars)
-        if self.checks_file:
+        if self.as_saved:
             program.model  # noqa: B018  From here on, the file is written from that.
             _check(program.model_proto)
         return Trial(
@@ -108,7 +107,7 @@ class Exporter:
     @contextlib.contextmanager
     def _seeding(self) -> Iterator[None]:
         manual_seed = torch.manual_seed
-        if not self.keeps_seeding:
+        if not self.as_saved:
             torch.manual_seed = lambda seed: torch.default_generator
         try:
             yield

@@ -37,6 +37,9 @@ class Calls:
     reached_for_compounds: set[str] = dataclasses.field(default_factory=set)
     draws: bool = False  # Whether a call takes random numbers.
 
+    def overloads(self, position: int) -> list[str]:
+        return sorted(map(str, self.ops[position]))
+
 
 class _Watching(Interpreter):
     def __init__(self, g: Builder, calls: Calls, fixed_scalars: Collection[str] | None) -> None:

@@ -37,7 +37,7 @@ class _FailedError(Exception):
 def run(harness: Harness, test: str, calls: int = QUICK_CALLS) -> Iterator[Result]:
     """A result for each call up to the first that fails, and in that one's place the smallest failure found."""
     layer, dtype = TESTS[test]
-    listed = harness.listed(FAMILY, test, "export", 0)
+    listed = harness.listed(test, "export", 0)
     if listed and listed.stage is None:
         tried = [(sample(None), Outcome("skipped", message=listed.scope.reason))]
     else:
@@ -95,10 +95,10 @@ def _attempt(harness: Harness, call: Call, given: Sample, dtype: torch.dtype) ->
         trial = Trial(program.model_proto.SerializeToString())
         process.load(trial.model)
         judge(call, given, process.run(rounded.tensors), dtype)
+        return Outcome.right(process.fallbacks())
     except ExportError as error:
         return Outcome("failed", "convert", str(error))
     except (StageError, AssertionError) as error:
         failing = Answered(rounded, [x.to(dtype) for x in answer(call.function, given)])
         stage = error.stage if isinstance(error, StageError) else "mismatch"
         return Outcome("failed", stage, str(error), getattr(error, "largest_error", None), (), trial, failing)
-    return Outcome("passed", message=process.note)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from atenforge.conformance.results_file import Row
 
-_RANK = {"passed": 2, "xfailed": 1, "skipped": 1, "failed": 0}
+_RANK = {"passed": 3, "fallback": 2, "xfailed": 1, "skipped": 1, "failed": 0}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +27,7 @@ def compare_runs(before: Sequence[Row], after: Sequence[Row]) -> Changes:
         rank = _RANK[earlier[key].outcome] if key in earlier else 1
         if _RANK[row.outcome] < rank:
             broke.append(row)
-        elif key in earlier and row.outcome == "passed" and rank < _RANK["passed"]:
+        elif key in earlier and _RANK[row.outcome] > max(rank, _RANK["xfailed"]):
             fixed.append(row)
     return Changes(broke, fixed, len(earlier.keys() - later.keys()))
 

@@ -6,7 +6,7 @@ import collections
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from atenforge.conformance.results_file import HANDED_BACK, WEAKER_PASSES, Row
+from atenforge.conformance.results_file import WEAKER_PASSES, Row
 
 Key = TypeVar("Key", bound=Hashable)
 _DTYPE_ORDER = "float32 float64 float16 bfloat16 int64 int32 int16 int8 uint8 bool complex64".split()
@@ -36,14 +36,13 @@ def passes(rows: Iterable[Row]) -> int:
 def headline(rows: Sequence[Row]) -> str:
     counts = collections.Counter(row.outcome for row in rows)
     others = "".join(
-        f", {counts[outcome]:,} {outcome}" for outcome in ("failed", "xfailed", "skipped") if counts[outcome]
+        f", {counts[outcome]:,} {outcome}"
+        for outcome in ("fallback", "failed", "xfailed", "skipped")
+        if counts[outcome]
     )
     total = len(rows) - counts["inapplicable"]
     share = counts["passed"] / max(total, 1)
     text = f"{counts['passed']:,} of {total:,} samples passed ({share:.2%}){others}"
-    if notes := [row.message.removeprefix(HANDED_BACK) for row in rows if row.message.startswith(HANDED_BACK)]:
-        ops = sorted({op for note in notes for op in note.split(", ")})
-        text += f"; in {len(notes):,} the device handed nodes back to the CPU ({', '.join(ops)})"
     messages = collections.Counter(row.message for row in rows)
     text += "".join(f"; {messages[note]:,} {note}" for note in WEAKER_PASSES if messages[note])
     return text + f"; {counts['inapplicable']:,} more are inapplicable" * bool(counts["inapplicable"])

@@ -1,4 +1,4 @@
-"""Known failures as a TOML file: a user's own, or those of a device on one family. See docs/conformance.md."""
+"""The failures that a user knows of, as a TOML file. See docs/conformance.md."""
 
 from __future__ import annotations
 

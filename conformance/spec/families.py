@@ -12,7 +12,6 @@ import torch
 
 from atenforge import ops
 from atenforge.conformance.spec.costs import Cost
-from atenforge.conformance.spec.expectations_file import ExpectationsFile
 from atenforge.conformance.spec.gates import Environment
 from atenforge.conformance.spec.metadata import OpCase
 from atenforge.conformance.spec.subjects import Subject, op_db, subjects
@@ -83,9 +82,3 @@ def _metadata(family: str) -> list[ModuleType]:
     if not modules:
         raise LookupError(f"there is no family {family}: choose from {', '.join(family_names())}")
     return [importlib.import_module(module) for module in modules]
-
-
-def device_expectations(family: str, device: str) -> ExpectationsFile | None:
-    """What the family knows to fail on another runtime: `<device>.toml`, beside its cases."""
-    path = Path(ops.__file__).parent / family / f"{device}.toml"
-    return ExpectationsFile(path) if path.is_file() else None

@@ -11,7 +11,7 @@ from atenforge.ops.core.backports import backport
 from atenforge.ops.core.dtypes import FLOAT8S, dtype_name
 from atenforge.ops.core.errors import UnsupportedError
 from atenforge.ops.core.inference import op_set
-from atenforge.ops.core.rewrites import EXPANSIONS, Rewrites
+from atenforge.ops.core.rewrites import EXPANSIONS, SUBSTITUTES, Rewrites
 from atenforge.ops.core.targets import Signature
 from atenforge.ops.core.tensor import Like, Tensor
 
@@ -70,6 +70,9 @@ def legalize(
             return rewritten
     if backported := backport(g, op, inputs, attributes, outs):
         return backported
+    leaves_device = g.target.on_device and not g.target.on_device(op, inputs, attributes, outs)
+    if leaves_device and (substituted := rewrite(g, SUBSTITUTES, op, inputs, attributes)):
+        return substituted
     signature = g.target.signature(op)
     lacking = {p: dtype for p, dtype in _bindings(op, signature, inputs).items() if dtype not in signature.dtypes[p]}
     if not lacking:

@@ -43,3 +43,5 @@ class Rewrites:
 
 # For any target that lacks the op in a dtype.
 EXPANSIONS = Rewrites()
+# For any device that would hand the node to the CPU.
+SUBSTITUTES = Rewrites()

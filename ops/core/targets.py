@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any
 
 import onnx.defs
 import torch
@@ -17,6 +18,7 @@ from atenforge.ops.core.dtypes import BY_ONNX_NAME
 from atenforge.ops.core.edits import Edits
 from atenforge.ops.core.errors import UnsupportedError
 from atenforge.ops.core.rewrites import Rewrites
+from atenforge.ops.core.tensor import Like, Tensor
 
 OPSETS = range(11, min(28, onnx.defs.onnx_opset_version()) + 1)
 DEFAULT_OPSET = 20
@@ -74,6 +76,8 @@ def former_attribute(op: str, opset: int) -> str | None:
 
 # Reads the finished graph, and replaces some of its values.
 Pass = Callable[[Edits], None]
+# Whether the device runs a node itself, given its op, inputs, attributes and results.
+Placement = Callable[[str, Sequence[Tensor | None], Mapping[str, Any], Sequence[Like]], bool]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,6 +90,11 @@ class Target:
     device: str = ""
     opsets: Sequence[int] = OPSETS  # All that the runtime loads.
     kernels: Callable[[str, int], Signature] = specified_signature
+    # For a runtime that hands what its device lacks to the CPU. `kernels` is then what loads at all.
+    on_device: Placement | None = None
+    # Without these, a lowering keeps to float32 and to straight code wherever it can be right in them.
+    has_float64: bool = True
+    has_loops: bool = True
     # Tried on each node as it is built: the repairs, and then the tuning that needs no more than that node.
     rewrites: Sequence[Rewrites] = ()
     passes: Sequence[Pass] = ()

@@ -7,6 +7,8 @@ import re
 
 from atenforge.ops.core.targets import DEFAULT_OPSET, OPSETS, Target
 from atenforge.ops.runtimes.onnxruntime.target import onnxruntime_target
+from atenforge.ops.runtimes.openvino.target import openvino_target
+from atenforge.ops.runtimes.webgpu.target import webgpu_target
 
 
 def parse_target(runtime: str = "onnxruntime", opset: int | None = None, *, contrib_ops: bool = False) -> Target:
@@ -17,8 +19,14 @@ def parse_target(runtime: str = "onnxruntime", opset: int | None = None, *, cont
         raise ValueError(f"opset {opset!r} is not supported: choose {OPSETS[0]} to {OPSETS[-1]}")
     if runtime == "onnx":
         return Target(opset)
-    if match := re.fullmatch(r"onnxruntime(?:-(?P<device>cuda))?(?:==(?P<release>\d+\.\d+(?:\.\d+)?))?", runtime):
-        return onnxruntime_target(opset, match["release"], match["device"] or "cpu", contrib_ops=contrib_ops)
+    if runtime == "openvino":
+        return openvino_target(opset)
+    if match := re.fullmatch(
+        r"onnxruntime(?:-(?P<device>cuda|webgpu))?(?:==(?P<release>\d+\.\d+(?:\.\d+)?))?", runtime
+    ):
+        host = onnxruntime_target(opset, match["release"], match["device"] or "cpu", contrib_ops=contrib_ops)
+        return webgpu_target(host) if match["device"] == "webgpu" else host
     raise ValueError(
-        f"unknown runtime {runtime!r}: use 'onnxruntime', 'onnxruntime==1.20', 'onnxruntime-cuda' or 'onnx'"
+        f"unknown runtime {runtime!r}: use 'onnxruntime', 'onnxruntime==1.20', 'onnxruntime-cuda', "
+        "'onnxruntime-webgpu', 'openvino' or 'onnx'"
     )

@@ -67,7 +67,7 @@ def onnxruntime_target(opset: int, release: str | None, device: str, *, contrib_
     opsets = [known for known in OPSETS if version >= _LOADED_SINCE.get(known, (0, 0))]
     if opset not in opsets:
         raise ValueError(f"onnxruntime {release} can't load opset {opset}: choose {opsets[0]} to {opsets[-1]}")
-    target = Target(opset, NAME, version, device, opsets, functools.partial(_signature, version), [REPAIRS])
+    target = Target(opset, NAME, version, device, opsets, functools.partial(_signature, version), rewrites=[REPAIRS])
     target = dataclasses.replace(target, contrib_ops=contrib_ops)
     if version < (1, 29):  # It takes minutes to load deeper ones.
         target = dataclasses.replace(target, max_nesting=12)

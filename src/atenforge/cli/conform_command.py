@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from atenforge.cli.files import replacing
 from atenforge.cli.terminal import verdict
-from atenforge.conformance.devices import DEVICES, loader_for
+from atenforge.conformance.devices.choice import BUILT_IN_DEVICES, DeviceChoice, parse_options
 from atenforge.conformance.reports.summary import headline
 from atenforge.conformance.results_file import FILE_NAME, ResultsError
 
@@ -30,8 +30,11 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("--only", type=_pattern, default="", metavar="REGEX", help="on names such as add-float32")
     parser.add_argument("--exhaustive", action="store_true", help="run every sample, not a fixed subset")
     parser.add_argument("--random-shapes", type=_count, metavar="CALLS", help="run layers at random sizes instead")
-    devices = f"what runs the models: {', '.join(DEVICES)}, or a provider's full name (default: cpu)"
-    parser.add_argument("--device", type=_device, default="cpu", help=devices)
+    devices = f"what runs the models: {', '.join(BUILT_IN_DEVICES)}, an installed device, or a provider's full name"
+    parser.add_argument("--device", default="cpu", help=f"{devices} (default: cpu)")
+    parser.add_argument("--device-option", action="append", default=[], metavar="KEY=VALUE", help="for the device")
+    parser.add_argument("--provider-library", metavar="FILE", help="the plug-in that holds the provider")
+    parser.add_argument("--runtime", help="what the files are made for, as in export (default: what the device asks)")
     parser.add_argument("--reference", choices=("cpu", "cuda"), default="cpu", help="where PyTorch gives its answers")
     parser.add_argument(
         "--expectations", type=Path, metavar="FILE", help="a TOML file of the failures that you know of"
@@ -57,15 +60,12 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _device(name: str) -> str:
-    try:
-        loader_for(name)
-    except LookupError as error:
-        raise argparse.ArgumentTypeError(f"unknown device {name!r}: {error}") from None
-    return name
-
-
 def run(options: argparse.Namespace) -> int:
+    try:
+        device = DeviceChoice(options.device, parse_options(options.device_option), options.provider_library)
+    except ValueError as error:
+        raise ResultsError(str(error)) from None
+
     from tqdm import tqdm
 
     from atenforge.conformance.harness.driver import Harness
@@ -76,8 +76,9 @@ def run(options: argparse.Namespace) -> int:
     if options.random_shapes and (options.family or options.exhaustive or options.reference != "cpu"):
         raise ResultsError("--random-shapes does not go with --family, --exhaustive or --reference")
     expectations = options.expectations and ExpectationsFile(options.expectations)
-    names = ("exhaustive", "seed", "opset", "contrib_ops", "device", "reference")
+    names = ("exhaustive", "seed", "opset", "contrib_ops", "reference", "runtime")
     settings = {name: getattr(options, name) for name in names} | ({"modes": options.mode} if options.mode else {})
+    settings |= {"device": device.name, "device_options": device.options, "provider_library": device.library}
     rows, failures = [], 0
     with replacing(options.output) as file, Harness(expectations=expectations, **settings) as harness:
         for test in tqdm(_chosen_tests(harness, options), unit="op", leave=False, disable=None):

@@ -1,0 +1,1 @@
+"""ONNX Runtime's WebGPU provider, which browsers run too."""
