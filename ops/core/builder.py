@@ -48,8 +48,11 @@ class Builder(Arithmetic):
             raise UnsupportedError(message)
         if x.parts:
             return self.complex(*(self.guard(part, condition, message) for part in x.parts))
+        holds = self.reshape(self.tensor(condition, torch.bool), [])
+        if self.target.guard:
+            return self.target.guard(self, x, holds, CHECK_LABEL + message)
         # ONNX has no assertion, but an index out of bounds is an error.
-        index = (~self.reshape(self.tensor(condition, torch.bool), [])).to(torch.int64)
+        index = (~holds).to(torch.int64)
         inputs = [self.unsqueeze(x, 0), index]
         return self.append("Gather", inputs, {}, [Like(x.dtype, x.shape)], label=CHECK_LABEL + message)[0]
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Container, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import onnx.defs
 import torch
@@ -19,6 +19,9 @@ from atenforge.ops.core.edits import Edits
 from atenforge.ops.core.errors import UnsupportedError
 from atenforge.ops.core.rewrites import Rewrites
 from atenforge.ops.core.tensor import Like, Tensor
+
+if TYPE_CHECKING:
+    from atenforge.ops.core.builder import Builder
 
 OPSETS = range(11, min(28, onnx.defs.onnx_opset_version()) + 1)
 DEFAULT_OPSET = 20
@@ -78,6 +81,9 @@ def former_attribute(op: str, opset: int) -> str | None:
 Pass = Callable[[Edits], None]
 # Whether the device runs a node itself, given its op, inputs, attributes and results.
 Placement = Callable[[str, Sequence[Tensor | None], Mapping[str, Any], Sequence[Like]], bool]
+# Given a builder, a real tensor, a bool of rank 0 and a label: that tensor, through a node with the label that fails
+# the run unless the bool holds.
+Guard = Callable[["Builder", Tensor, Tensor, str], Tensor]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,6 +101,8 @@ class Target:
     # Without these, a lowering keeps to float32 and to straight code wherever it can be right in them.
     has_float64: bool = True
     has_loops: bool = True
+    # For a runtime on which an index out of bounds is no error.
+    guard: Guard | None = None
     # Tried on each node as it is built: the repairs, and then the tuning that needs no more than that node.
     rewrites: Sequence[Rewrites] = ()
     passes: Sequence[Pass] = ()
