@@ -34,7 +34,7 @@ class DeviceChoice:
     def __post_init__(self) -> None:
         if self.library and self.name in _BUILT_IN:
             raise ValueError(f"with a provider library, name its provider in full, not {self.name!r}")
-        if not (self.name in _BUILT_IN or self._is_provider or self.name in _installed().names):
+        if self.is_installed and self.name not in _installed().names:
             known = ", ".join([*_BUILT_IN, *sorted(_installed().names)])
             raise ValueError(
                 f"unknown device {self.name!r}: choose from {known}, "
@@ -53,6 +53,11 @@ class DeviceChoice:
         if not (isinstance(kind, type) and issubclass(kind, Device)):
             raise TypeError(f"its entry point is {kind!r}, which is no subclass of atenforge.conformance.Device")
         return kind(self.options)
+
+    @property
+    def is_installed(self) -> bool:
+        """Whether it is found by its entry point."""
+        return not (self.name in _BUILT_IN or self._is_provider)
 
     @property
     def _is_provider(self) -> bool:

@@ -28,7 +28,6 @@ class Provider(Device):
     """Its options are the provider's. A node that any other provider runs is a fallback."""
 
     runtime = "onnxruntime"
-    description = f"ONNX Runtime {onnxruntime.__version__}"
 
     def __init__(self, name: str, options: Mapping[str, str], library: str | None = None) -> None:
         super().__init__(options)

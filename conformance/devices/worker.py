@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
+from typing import Any
 
 import numpy as np
 
 from atenforge.conformance.devices.choice import DeviceChoice
 from atenforge.conformance.devices.raw import RawTensor, from_array, to_array
+from atenforge.conformance.devices.recipes import recipe
 
 
 class _Worker:
     """A method for each request."""
 
     def start(self, choice: DeviceChoice) -> tuple[str, str]:
-        self._device = choice.start()
+        before = set(os.environ.items())
+        self._choice, self._device = choice, choice.start()
+        self._environment = dict(os.environ.items() - before)
         return self._device.runtime, self._device.description
 
     def load(self, model: bytes) -> None:
@@ -28,6 +33,9 @@ class _Worker:
 
     def fallbacks(self) -> list[str]:
         return sorted(set(self._device.fallbacks()))
+
+    def recipe(self, model: bytes) -> dict[str, Any]:
+        return recipe(self._choice, self._device, model) | {"environment": self._environment}
 
 
 def serve(connection: Connection) -> None:

@@ -59,6 +59,12 @@ class DeviceProcess:
         """The op types of the nodes that the last run computed elsewhere than on the device."""
         return list(self._request("run", "fallbacks"))
 
+    def recipe(self, model: bytes) -> dict[str, Any]:
+        """How a reproduction starts this device."""
+        if not self._worker:
+            self._start()
+        return dict(self._request("load", "recipe", model))
+
     def require_device(self) -> Identity:
         try:
             identity = self._start()

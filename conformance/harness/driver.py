@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import TracebackType
 from typing import Any
@@ -17,9 +16,8 @@ from atenforge.conformance.harness.batches import MOST_SAMPLES, may_share_a_file
 from atenforge.conformance.harness.device_process import DeviceProcess
 from atenforge.conformance.harness.errors import DeviceError
 from atenforge.conformance.harness.judge import Outcome, SampleJudge
-from atenforge.conformance.harness.selection import EXHAUSTIVE, ON_DEVICE, QUICK, select
+from atenforge.conformance.harness.selection import EXHAUSTIVE, ON_DEVICE, QUICK, seeded_for, select
 from atenforge.conformance.results_file import ResultsError, Row
-from atenforge.conformance.spec.drawing import seeded
 from atenforge.conformance.spec.entries import MODES, MODES_OF_VALID_CALLS, Expectation, Mode, Setting
 from atenforge.conformance.spec.expectations_file import ExpectationsFile
 from atenforge.conformance.spec.gates import Environment
@@ -68,6 +66,8 @@ class Harness:
             raise ResultsError(f"{self.expectations.path} is for {' and '.join(unmet)}")
         if unknown := set(self.modes) - set(MODES):
             raise ResultsError(f"there is no mode {unknown.pop()}: choose from {', '.join(MODES)}")
+        if self.runtime:
+            require_target(self.runtime, self.opset)
         if self.reference == "cuda":
             _prepare_cuda()
         try:
@@ -76,11 +76,6 @@ class Harness:
             raise DeviceError(str(error)) from None
         runtime, self._device_version = process.require_device()
         self.judge = SampleJudge(process, self.runtime or runtime, self.opset, self.contrib_ops)
-        try:
-            parse_target(self.judge.target, self.opset)
-        except ValueError as error:
-            process.close()
-            raise DeviceError(str(error)) from None
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
@@ -126,8 +121,7 @@ class Harness:
         listed = {n: self.listed(subject.test_id(setting.dtype), setting.mode, n) for n in numbers}
 
         def alone(number: int) -> Outcome:
-            # Random ops and `resize` functions draw numbers too. A sample gets the same ones whatever ran before it.
-            with seeded(zlib.crc32(f"{self.seed} {subject.name} {number}".encode())):
+            with seeded_for(self.seed, subject, number):
                 return self.judge.run(subject, setting, samples[number], listed[number])
 
         def outcomes(batch: Sequence[int]) -> Iterator[Outcome]:
@@ -143,6 +137,13 @@ class Harness:
     def _conditions(self) -> dict[str, Any]:
         pins = {"torch": self.environment.torch.partition("+")[0], "onnxruntime": self.environment.onnxruntime}
         return {"device": self.device, "reference": self.reference, "opset": self.opset, "seed": self.seed, **pins}
+
+
+def require_target(runtime: str, opset: int) -> None:
+    try:
+        parse_target(runtime, opset)
+    except ValueError as error:
+        raise ResultsError(str(error)) from None
 
 
 def _prepare_cuda() -> None:

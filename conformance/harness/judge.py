@@ -120,7 +120,7 @@ class SampleJudge:
         outputs: list[Output] | None = None
         example = failing = Answered.of(function, call)
         try:
-            trial = _trial(exporter, function, example, case, mode)
+            trial = trial_of(exporter, function, example, case, mode)
             self.process.load(trial.model)
             for failing in trial.runs:
                 # A file can't change the number or the ranks of its results, as a split does with its sizes.
@@ -173,7 +173,7 @@ def calls_of(subject: Subject, mode: Mode, sample: Sample) -> Calls:
     return exporter.calls
 
 
-def _trial(exporter: Exporter, function: Callable[..., Any], example: Answered, case: OpCase, mode: Mode) -> Trial:
+def trial_of(exporter: Exporter, function: Callable[..., Any], example: Answered, case: OpCase, mode: Mode) -> Trial:
     try:
         if mode == "dynamic_backward":
             assert isinstance(function, Gradients)

@@ -5,10 +5,13 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import random
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 
 import torch
 
+from atenforge.conformance.spec.drawing import seeded
 from atenforge.conformance.spec.entries import MODES, Mode, Setting
 from atenforge.conformance.spec.samples import Sample
 from atenforge.conformance.spec.subjects import Subject
@@ -85,6 +88,11 @@ def select(subject: Subject, setting: Setting, quota: Quota, *, seed: int = 0, o
     # Bounds the search through samples that PyTorch rejects.
     tried = itertools.islice(ranked, None if setting.mode == "static" else 4 * wanted)
     return Selection(samples, list(required), (number for number in tried if number not in required), wanted)
+
+
+def seeded_for(seed: int, subject: Subject, number: int) -> AbstractContextManager[None]:
+    """Random ops and `resize` functions draw numbers too. A sample gets the same ones whatever ran before it."""
+    return seeded(zlib.crc32(f"{seed} {subject.name} {number}".encode()))
 
 
 def _telling_first(samples: Sequence[Sample], order: Iterable[int]) -> Iterator[int]:

@@ -12,7 +12,7 @@ import pytest
 import torch
 from absl import flags
 
-from atenforge.conformance.devices.choice import CUDA_DEVICES, parse_options
+from atenforge.conformance.devices.choice import BUILT_IN_DEVICES, CUDA_DEVICES, parse_options
 from atenforge.conformance.harness.driver import REFERENCE_DEVICES, Harness, Result
 from atenforge.conformance.harness.errors import DeviceError
 from atenforge.conformance.results_file import FILE_NAME, ResultsError, Row
@@ -65,19 +65,19 @@ def harness() -> Iterator[Harness]:
 
 def run_op(started: Harness, family: str, subject: Subject, dtype: torch.dtype) -> None:
     results = list(started.run(family, subject, dtype))
-    conclude(subject.test_id(dtype), results, lambda row: {"mode": row.mode, "sample": row.sample})
+    conclude(started, subject.test_id(dtype), results, lambda row: {"mode": row.mode, "sample": row.sample})
     nothing_ran = all(result.row.outcome == "inapplicable" for result in results)
     if nothing_ran and ("static" in MODE.value or SAMPLE.value is not None):
         pytest.fail(f"no sample ran. {results[0].row.message if results else ''}", pytrace=False)
 
 
-def conclude(test: str, results: Sequence[Result], narrowing: Narrowing) -> None:
+def conclude(started: Harness, test: str, results: Sequence[Result], narrowing: Narrowing) -> None:
     """Writes the results, and fails the test if any of them failed."""
     if outputs := _outputs():
         with (outputs / FILE_NAME).open("a") as file:
             file.writelines(result.row.line() for result in results)
     if failures := [result for result in results if result.row.outcome == "failed"]:
-        reports = [_report(test, failure, narrowing) for failure in failures[:_FAILURES_SHOWN]]
+        reports = [_report(started, test, failure, narrowing) for failure in failures[:_FAILURES_SHOWN]]
         head = f"{len(failures)} of {len(results)} samples failed, with seed {SEED.value}"
         pytest.fail("\n".join([head, *reports]), pytrace=False)
 
@@ -87,19 +87,21 @@ def _outputs() -> Path | None:
     return Path(folder) if folder else None
 
 
-def _report(test: str, failure: Result, narrowing: Narrowing) -> str:
+def _report(started: Harness, test: str, failure: Result, narrowing: Narrowing) -> str:
     row, outcome = failure.row, failure.outcome
     lines = [str(failure), f"  rerun: {shlex.join(_rerun_command(test, row, narrowing(row)))}"]
     if (outputs := _outputs()) and outcome.trial and outcome.failing:
         name = re.sub(r"[^\w.-]", "_", f"{test}-{row.mode}-{row.sample}")
         inputs = [*outcome.failing.sample.tensors, *outcome.trial.scalars]
-        write_reproduction(outputs / name, outcome.trial.model, inputs, outcome.failing.expected)
+        device = started.judge.process.recipe(outcome.trial.model)
+        write_reproduction(outputs / name, outcome.trial.model, inputs, outcome.failing.expected, device)
         lines.append(f"  or run {name}/reproduce.py, in the test's undeclared outputs")
     return "\n".join(lines)
 
 
 def _rerun_command(test: str, row: Row, narrowed: Mapping[str, object]) -> list[str]:
-    configs = [row.device] * (row.device != "cpu") + ["cuda_reference"] * (row.reference == "cuda")
+    has_config = row.device in BUILT_IN_DEVICES
+    configs = [row.device] * (has_config and row.device != "cpu") + ["cuda_reference"] * (row.reference == "cuda")
     # The configs for a GPU choose its builds.
     pins = {} if row.reference == "cuda" or row.device in CUDA_DEVICES else {"torch": row.torch}
     pins |= {} if row.device in CUDA_DEVICES else {"ort": row.onnxruntime}
@@ -109,6 +111,9 @@ def _rerun_command(test: str, row: Row, narrowed: Mapping[str, object]) -> list[
         "opset": row.opset,
         "contrib_ops": CONTRIB_OPS.value,
         "expectations": EXPECTATIONS.value,
+        "device": "cpu" if has_config else row.device,
+        "provider_library": PROVIDER_LIBRARY.value,
+        "runtime": RUNTIME.value,
     }
     return [
         *("tools/bazel", "test", os.environ.get("TEST_TARGET", "//...")),
@@ -116,4 +121,5 @@ def _rerun_command(test: str, row: Row, narrowed: Mapping[str, object]) -> list[
         *(f"--{flag}={version.partition('+')[0]}" for flag, version in pins.items()),
         f"--test_filter=^{re.escape(test)}$",
         *(f"--test_arg=--{name}={value}" for name, value in options.items() if value != flags.FLAGS[name].default),
+        *(f"--test_arg=--device_option={option}" for option in DEVICE_OPTION.value),
     ]

@@ -14,4 +14,4 @@ harness = suite.harness
 @pytest.mark.parametrize("test", search.TESTS)
 def test_layer(harness, test):
     results = list(search.run(harness, test, CALLS.value))
-    suite.conclude(test, results, lambda row: {"calls": CALLS.value})
+    suite.conclude(harness, test, results, lambda row: {"calls": CALLS.value})

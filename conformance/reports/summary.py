@@ -35,11 +35,8 @@ def passes(rows: Iterable[Row]) -> int:
 
 def headline(rows: Sequence[Row]) -> str:
     counts = collections.Counter(row.outcome for row in rows)
-    others = "".join(
-        f", {counts[outcome]:,} {outcome}"
-        for outcome in ("fallback", "failed", "xfailed", "skipped")
-        if counts[outcome]
-    )
+    words = {"fallback": "right after a fallback", "failed": "failed", "xfailed": "xfailed", "skipped": "skipped"}
+    others = "".join(f", {counts[outcome]:,} {words[outcome]}" for outcome in words if counts[outcome])
     total = len(rows) - counts["inapplicable"]
     share = counts["passed"] / max(total, 1)
     text = f"{counts['passed']:,} of {total:,} samples passed ({share:.2%}){others}"
@@ -49,4 +46,8 @@ def headline(rows: Sequence[Row]) -> str:
 
 
 def settings(rows: Iterable[Row]) -> str:
-    return "; ".join(sorted({f"{row.device}, {row.pins}" for row in rows}))
+    return "; ".join(sorted({f"{_device(row)}, {row.pins}" for row in rows}))
+
+
+def _device(row: Row) -> str:
+    return f"{row.device} ({row.device_version})" if row.device_version else row.device

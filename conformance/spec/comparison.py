@@ -53,7 +53,7 @@ class Results:
         wide = torch.complex128 if expected.is_complex() else torch.float64
         got, want = actual.to(wide), expected.to(wide)
         if expected.dtype.to_real() in DEFAULT_TOLERANCES:
-            rtol, atol = self._tolerance(expected.dtype.to_real(), want)
+            rtol, atol = tolerance_of(expected, self.tolerances)
             good = torch.isclose(got, want, rtol, atol, equal_nan=True)
             if expected.is_complex():
                 # Which part of a complex result is infinite and which NaN differs even between PyTorch's kernels.
@@ -74,17 +74,22 @@ class Results:
                 float(errors[worst]),
             )
 
-    def _tolerance(self, dtype: torch.dtype, expected: torch.Tensor) -> tuple[float, float]:
-        rtol, atol = DEFAULT_TOLERANCES[dtype]
-        for entry in self.tolerances:
-            rtol, atol = (rtol if entry.rtol is None else entry.rtol), (atol if entry.atol is None else entry.atol)
-            if entry.of_scale and expected.numel():
-                atol += entry.of_scale * float(expected.abs().nan_to_num(0, 0).max())
-        return rtol, atol
-
     def _operands(self, index: int, like: torch.Tensor) -> str:
         inputs = [x.flatten()[index].item() for x in self.sample.tensors if x.shape == like.shape]
         return f" (the inputs there: {', '.join(map(str, inputs))})" if inputs else ""
+
+
+def tolerance_of(expected: torch.Tensor, entries: Sequence[Tolerance]) -> tuple[float, float]:
+    """(rtol, atol)."""
+    if expected.dtype.to_real() not in DEFAULT_TOLERANCES:
+        return 0.0, 0.0
+    rtol, atol = DEFAULT_TOLERANCES[expected.dtype.to_real()]
+    for entry in entries:
+        rtol, atol = (rtol if entry.rtol is None else entry.rtol), (atol if entry.atol is None else entry.atol)
+        if entry.of_scale and expected.numel():
+            wide = expected.to(torch.complex128 if expected.is_complex() else torch.float64)
+            atol += entry.of_scale * float(wide.abs().nan_to_num(0, 0).max())
+    return rtol, atol
 
 
 def compare_types(actual: torch.Tensor, expected: torch.Tensor, what: str) -> None:

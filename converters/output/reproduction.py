@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -13,16 +15,25 @@ from atenforge.converters.output.loaded_model import to_raw
 
 
 def write_reproduction(
-    folder: Path, model: bytes, inputs: Sequence[torch.Tensor], expected: Sequence[torch.Tensor]
+    folder: Path,
+    model: bytes,
+    inputs: Sequence[torch.Tensor],
+    expected: Sequence[torch.Tensor],
+    device: Mapping[str, Any] | None = None,
 ) -> Path:
-    """Returns the script."""
+    """Returns the script. It runs on the CPU provider, unless `device` says how to start another."""
     folder.mkdir(parents=True, exist_ok=True)
-    for stale in (*folder.glob("input_*.pb"), *folder.glob("output_*.pb")):
+    for stale in (*folder.glob("input_*.pb"), *folder.glob("output_*.pb"), *folder.glob("device.json")):
         stale.unlink()
     (folder / "model.onnx").write_bytes(model)
+    if device:
+        (folder / "device.json").write_text(json.dumps(device, indent=2), encoding="utf-8")
     for prefix, tensors in (("input", inputs), ("output", expected)):
         for position, tensor in enumerate(tensors):
-            element_type, shape, data = to_raw(tensor)
-            proto = onnx.TensorProto(data_type=element_type, dims=shape, raw_data=data)
-            (folder / f"{prefix}_{position}.pb").write_bytes(proto.SerializeToString())
+            write_tensor(folder / f"{prefix}_{position}.pb", tensor)
     return shutil.copyfile(Path(__file__).with_name("standalone_script.py"), folder / "reproduce.py")
+
+
+def write_tensor(path: Path, tensor: torch.Tensor, name: str | None = None) -> None:
+    element_type, shape, data = to_raw(tensor)
+    path.write_bytes(onnx.TensorProto(name=name, data_type=element_type, dims=shape, raw_data=data).SerializeToString())

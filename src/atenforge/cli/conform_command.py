@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import argparse
 import functools
-import logging
-import re
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from atenforge.cli.case_options import add_case_options, every_op_test, in_chosen_families, matching
 from atenforge.cli.files import replacing
 from atenforge.cli.terminal import verdict
 from atenforge.conformance.devices.choice import BUILT_IN_DEVICES, DeviceChoice, parse_options
@@ -26,9 +24,7 @@ _FAILURES_SHOWN = 20
 def add_parser(commands: Any) -> None:
     summary = "Test the lowerings against the installed torch and ONNX Runtime, and write the results."
     parser = commands.add_parser("conform", help=summary, description=summary, epilog="Exits with 1 if any fails.")
-    parser.add_argument("--family", action="append", help="such as elementwise or nn/conv (default: all)")
-    parser.add_argument("--only", type=_pattern, default="", metavar="REGEX", help="on names such as add-float32")
-    parser.add_argument("--exhaustive", action="store_true", help="run every sample, not a fixed subset")
+    add_case_options(parser)
     parser.add_argument("--random-shapes", type=_count, metavar="CALLS", help="run layers at random sizes instead")
     devices = f"what runs the models: {', '.join(BUILT_IN_DEVICES)}, an installed device, or a provider's full name"
     parser.add_argument("--device", default="cpu", help=f"{devices} (default: cpu)")
@@ -39,19 +35,10 @@ def add_parser(commands: Any) -> None:
     parser.add_argument(
         "--expectations", type=Path, metavar="FILE", help="a TOML file of the failures that you know of"
     )
-    parser.add_argument("--opset", type=int, choices=range(11, 29), default=20, metavar="11..28")
     parser.add_argument("--contrib-ops", action="store_true", help="allow the runtime's own fused ops")
     parser.add_argument("--mode", action="append", help="such as static or backward (default: all)")
-    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-o", "--output", type=Path, default=Path(FILE_NAME), help="(default: %(default)s)")
     parser.set_defaults(run=run)
-
-
-def _pattern(text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text)
-    except re.error as error:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None
 
 
 def _count(text: str) -> int:
@@ -71,8 +58,6 @@ def run(options: argparse.Namespace) -> int:
     from atenforge.conformance.harness.driver import Harness
     from atenforge.conformance.spec.expectations_file import ExpectationsFile
 
-    warnings.simplefilter("ignore")
-    logging.disable(logging.CRITICAL)
     if options.random_shapes and (options.family or options.exhaustive or options.reference != "cpu"):
         raise ResultsError("--random-shapes does not go with --family, --exhaustive or --reference")
     expectations = options.expectations and ExpectationsFile(options.expectations)
@@ -95,19 +80,12 @@ def run(options: argparse.Namespace) -> int:
 
 def _chosen_tests(harness: Harness, options: argparse.Namespace) -> Sequence[Callable[[], Iterable[Result]]]:
     from atenforge.conformance.random_shapes import search
-    from atenforge.conformance.spec.families import installed_families, op_tests
 
-    families = installed_families()
-    if unknown := set(options.family or ()) - families.keys():
-        raise ResultsError(f"there is no family {unknown.pop()}: choose from {', '.join(families)}")
-    ops = op_tests(families)
+    ops = every_op_test(options)
     if harness.expectations and (idle := harness.expectations.unmatched_patterns(ops.keys() | search.TESTS.keys())):
         raise ResultsError(f"{options.expectations}: no op and dtype is called {idle[0]!r}; names are like add-float32")
     if options.random_shapes:
         tests = {name: functools.partial(search.run, harness, name, options.random_shapes) for name in search.TESTS}
     else:
-        wanted = options.family or families
-        tests = {name: functools.partial(harness.run, *op) for name, op in ops.items() if op.family in wanted}
-    if chosen := [test for name, test in tests.items() if options.only.search(name)]:
-        return chosen
-    raise ResultsError(f"no op and dtype matches {options.only.pattern!r}")
+        tests = {name: functools.partial(harness.run, *op) for name, op in in_chosen_families(ops, options).items()}
+    return matching(tests, options)

@@ -1,4 +1,4 @@
-"""Writes a command's output file whole, or not at all."""
+"""Writes a command's output whole, or not at all."""
 
 from __future__ import annotations
 
@@ -20,5 +20,21 @@ def replacing(path: Path) -> Iterator[TextIO]:
             with staged.open("w", encoding="utf-8") as file:
                 yield file
             os.replace(staged, path)
+    except OSError as error:
+        raise ExportError(f"can't write {path}: {error.strerror}") from error
+
+
+@contextlib.contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    try:
+        if path.exists() and any(path.iterdir()):
+            raise ExportError(f"can't write {path}: it is not empty")
+        target = path.resolve()
+        with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as folder:
+            (staged := Path(folder, "staged")).mkdir()
+            yield staged
+            target.mkdir(exist_ok=True)  # It may be the current folder, and so is not replaced.
+            for entry in staged.iterdir():
+                entry.rename(target / entry.name)
     except OSError as error:
         raise ExportError(f"can't write {path}: {error.strerror}") from error

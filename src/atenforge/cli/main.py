@@ -7,12 +7,28 @@ import sys
 from collections.abc import Sequence
 
 import atenforge
-from atenforge.cli import check_command, conform_command, export_command, ops_command, report_command, verify_command
+from atenforge.cli import (
+    backend_data_command,
+    check_command,
+    conform_command,
+    export_command,
+    ops_command,
+    report_command,
+    verify_command,
+)
 from atenforge.conformance.results_file import ResultsError
 from atenforge.converters.errors import ExportError
 
 # Each has `add_parser(commands)`, which sets `run` to a function from the options to the exit status.
-_COMMANDS = (export_command, check_command, verify_command, ops_command, conform_command, report_command)
+_COMMANDS = (
+    export_command,
+    check_command,
+    verify_command,
+    ops_command,
+    conform_command,
+    report_command,
+    backend_data_command,
+)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -30,10 +30,11 @@ def write(name, *changes):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_version_1_is_read_and_written(encoding):
+def test_version_1_is_read(encoding):
     Path("old.jsonl").write_text(VERSION_1 + "\n", encoding=encoding, newline="\r\n")
     (row,) = read_results([Path("old.jsonl")])
-    assert (row.error, row.line()) == (float("inf"), VERSION_1)
+    assert row.error == float("inf")
+    assert json.loads(row.line()) == json.loads(VERSION_1) | {"version": 2, "device_version": ""}
 
 
 def test_the_table_shows_fractions_and_reasons():
@@ -86,6 +87,8 @@ def test_names_and_messages_cannot_leave_the_page_s_data():
     [
         ("passed", "failed", 1, "broke: add in float32"),
         ("passed", "xfailed", 1, "1 broke"),
+        ("passed", "fallback", 1, "1 broke"),
+        ("xfailed", "fallback", 0, "1 fixed"),
         ("xfailed", "failed", 1, "1 broke"),
         ("failed", "failed", 0, "0 broke, 0 fixed"),
         ("failed", "passed", 0, "fixed: add in float32"),
@@ -149,10 +152,29 @@ def test_conform_runs_random_shapes_on_a_provider_by_its_name(capsys):
     assert "has no NoSuchExecutionProvider" in capsys.readouterr().err
 
 
-def test_nodes_handed_back_to_the_cpu_are_reported(capsys):
-    write("results.jsonl", *({"outcome": "passed", "message": note} for note in ("on the CPU: Mod, Shape", "")))
-    assert main(["report", "results.jsonl"]) == 0
-    assert "in 1 the device handed nodes back to the CPU (Mod, Shape)" in capsys.readouterr().out
+def test_version_1_s_pass_with_nodes_on_the_cpu_is_a_fallback():
+    passed = json.loads(VERSION_1) | {"outcome": "passed", "stage": None, "error": None}
+    Path("old.jsonl").write_text("\n".join(json.dumps(passed | {"message": m}) for m in ("on the CPU: Mod, Or", "")))
+    rows = read_results([Path("old.jsonl")])
+    assert [(row.outcome, row.message) for row in rows] == [("fallback", "not on the device: Mod, Or"), ("passed", "")]
+
+
+def test_the_table_has_a_section_and_a_column_for_each_other_device():
+    gpu = {"device": "gpu", "device_version": "Driver 3"}
+    write(
+        "run.jsonl",
+        *({"outcome": "passed", "op": op} for op in ("add", "mod", "sin")),
+        gpu | {"outcome": "passed"},
+        gpu | {"outcome": "xfailed", "dtype": "int8", "message": "it saturates"},
+        gpu | {"outcome": "fallback", "op": "mod", "message": "not on the device: Mod, Or"},
+        gpu | {"outcome": "failed", "op": "sin"},
+    )
+    assert main(["report", "run.jsonl", "-o", "table.md"]) == 0
+    lines = Path("table.md").read_text().splitlines()
+    assert "3 of 3 samples passed" in lines[2]
+    assert {"|op|float32|gpu|why not|", "|add|✓|✓||", "|mod|✓|CPU||", "|sin|✓|0/1||"} < set(lines)
+    assert {"## On gpu", "|fallback|1|0|", "|it saturates|1|add|"} < set(lines)
+    assert lines[lines.index("## On gpu") + 2].startswith("1 of 4 samples passed (25.00%), 1 right after a fallback")
 
 
 @pytest.mark.parametrize(
