@@ -1,4 +1,4 @@
-"""Runs test files under pytest, as Bazel's test encyclopedia asks: sharding, --test_filter and XML output.
+"""Runs test files under pytest, as Bazel's test encyclopedia asks: sharding, --test_filter, XML output, early exits.
 
 Arguments that end in .py are the files. The others are absl flags, which a test file may define.
 """
@@ -19,6 +19,7 @@ class BazelPlugin:
     def __init__(self, flag_arguments: list[str]) -> None:
         self._flag_arguments = flag_arguments
         self.has_tests = False
+        self.was_cut_short = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self) -> None:
@@ -43,6 +44,10 @@ class BazelPlugin:
         config.hook.pytest_deselected(items=[*set(items).difference(kept)])
         items[:] = kept
 
+    def pytest_keyboard_interrupt(self) -> None:
+        """Also called for `pytest.exit`, whose status may be 0."""
+        self.was_cut_short = True
+
     def pytest_collection_finish(self) -> None:
         """What was imported lives to the end, so the collector need never walk it."""
         gc.freeze()
@@ -52,6 +57,8 @@ class BazelPlugin:
 def main(arguments: list[str]) -> int:
     if status_file := os.environ.get("TEST_SHARD_STATUS_FILE"):
         Path(status_file).touch()
+    if unfinished := os.environ.get("TEST_PREMATURE_EXIT_FILE"):
+        Path(unfinished).touch()
     files = [argument for argument in arguments if argument.endswith(".py") and not argument.startswith("-")]
     options = ["-q", "-rN", "--tb=short", "--import-mode=importlib", "-p", "no:cacheprovider", "--disable-warnings"]
     options += ["--rootdir=.", "--noconftest", "-c", os.devnull]
@@ -60,6 +67,8 @@ def main(arguments: list[str]) -> int:
         options.append(f"--junitxml={report}")
     plugin = BazelPlugin([argument for argument in arguments if argument not in files])
     status = pytest.main([*options, *files], plugins=[plugin])
+    if unfinished and not plugin.was_cut_short:
+        Path(unfinished).unlink()
     # Bazel gives one filter to every target, so having no match is no failure of this one.
     return 0 if status == pytest.ExitCode.NO_TESTS_COLLECTED and plugin.has_tests else int(status)
 
