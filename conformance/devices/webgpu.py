@@ -10,6 +10,10 @@ from collections.abc import Mapping
 
 from atenforge.conformance.devices.onnx_runtime import Provider
 
+# Only the software driver, lavapipe, reads the second. Its subgroups would otherwise be as wide as the processor's
+# vectors, and the provider chooses some kernels by their size.
+_ENVIRONMENT = {"ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1", "LP_NATIVE_VECTOR_WIDTH": "256"}
+
 
 class WebGpu(Provider):
     runtime = "onnxruntime-webgpu"
@@ -19,6 +23,7 @@ class WebGpu(Provider):
 
         if sys.platform == "linux":
             ctypes.CDLL("libvulkan.so.1")  # The plug-in would report its absence as that of a GPU.
-        os.environ.setdefault("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1")
+        for name, value in _ENVIRONMENT.items():
+            os.environ.setdefault(name, value)
         super().__init__(plugin.get_ep_name(), options, plugin.get_library_path())
-        self.description += f", WebGPU plug-in {importlib.metadata.version('onnxruntime-ep-webgpu')}"
+        self.description = f"plug-in {importlib.metadata.version('onnxruntime-ep-webgpu')}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -74,6 +75,8 @@ class Emitter:
         self.functions: list[onnx.FunctionProto] = []  # Written out in place of the nodes that call them.
         self.replaceable: dict[Tensor, torch.Tensor] = {}  # What the file stores for these.
         self.expanding: set[object] = set()
+        # What each analysis has found out about values.
+        self.facts: dict[object, dict[Tensor, Any]] = collections.defaultdict(dict)
         self._constants: dict[object, Tensor] = {}
 
     @contextlib.contextmanager
@@ -91,6 +94,8 @@ class Emitter:
 
     def runs(self, op: str, dtype: torch.dtype, *attributes: str) -> bool:
         """Whether the target has `op`, with these attributes, for a first input of `dtype` and with no widening."""
+        if not self.target.avoided.isdisjoint([op, *(f"{op}.{name}" for name in attributes)]):
+            return False
         try:
             signature = self.target.signature(op)
         except UnsupportedError:

@@ -1,19 +1,22 @@
-"""Makes each node runnable on the target: as it is, repaired, backported, expanded into other ops, or widened."""
+"""Makes each node runnable on the target: as it is, substituted, repaired, backported, expanded or widened."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import onnx.defs
 import torch
 
 from atenforge.ops.core.backports import backport
 from atenforge.ops.core.dtypes import FLOAT8S, dtype_name
 from atenforge.ops.core.errors import UnsupportedError
 from atenforge.ops.core.inference import op_set
+from atenforge.ops.core.liveness import live_nodes, live_values
+from atenforge.ops.core.provenance import leaves_device, node_leaves_device
 from atenforge.ops.core.rewrites import EXPANSIONS, SUBSTITUTES, Rewrites
 from atenforge.ops.core.targets import Signature
-from atenforge.ops.core.tensor import Like, Tensor
+from atenforge.ops.core.tensor import Graph, Like, Tensor
 
 if TYPE_CHECKING:
     from atenforge.ops.core.builder import Builder
@@ -40,9 +43,25 @@ _SELECTING = op_set(
 
 
 def rewrite(
-    g: Builder, table: Rewrites, op: str, inputs: Sequence[Tensor | None], attributes: dict[str, Any]
+    g: Builder,
+    table: Rewrites,
+    op: str,
+    inputs: Sequence[Tensor | None],
+    attributes: dict[str, Any],
+    outs: Sequence[Like] = (),
 ) -> Sequence[Tensor] | None:
     """The results of the first entry of `table` that takes the node."""
+    return next(_rewritten(g, table, op, inputs, attributes, outs), None) if table.of(op) else None
+
+
+def _rewritten(
+    g: Builder,
+    table: Rewrites,
+    op: str,
+    inputs: Sequence[Tensor | None],
+    attributes: dict[str, Any],
+    outs: Sequence[Like],
+) -> Iterator[Sequence[Tensor]]:
     data = inputs[1 if op == "Where" else 0] if inputs else None
     for entry in table.of(op):
         if data is None or data.dtype not in entry.dtypes:
@@ -53,11 +72,26 @@ def rewrite(
             continue
         g.expanding.add(attempt)
         try:
-            result = entry.function(g, *inputs, **attributes)
+            result = entry.function(g, *([outs, *inputs] if table.takes_outs else inputs), **attributes)
         finally:
             g.expanding.remove(attempt)
         if result is not None:
-            return (result,) if isinstance(result, Tensor) else result
+            yield (result,) if isinstance(result, Tensor) else result
+
+
+def _substitute(
+    g: Builder, op: str, inputs: Sequence[Tensor | None], attributes: dict[str, Any], outs: Sequence[Like]
+) -> Sequence[Tensor] | None:
+    """The results of the first substitute whose nodes all stay on the device. Those of the others are left dead."""
+    graph = g.graph
+    built, remembered = len(graph.nodes), len(graph.memo)
+    for results in _rewritten(g, SUBSTITUTES, op, inputs, attributes, outs):
+        new = Graph(nodes=graph.nodes[built:])
+        if not any(node_leaves_device(g.target, node) for node in live_nodes(new, live_values(new, results))):
+            return results
+        # Or a later substitute would be handed these nodes, and take them for the model's own.
+        while len(graph.memo) > remembered:
+            graph.memo.popitem()
     return None
 
 
@@ -65,14 +99,16 @@ def legalize(
     g: Builder, op: str, inputs: Sequence[Tensor | None], attributes: dict[str, Any], outs: Sequence[Like]
 ) -> Sequence[Tensor] | None:
     """The node's results computed another way, or None if it runs as it is."""
+    # Before the repairs, which are about the kernel that the node would leave the device for.
+    may_leave = g.target.on_device and SUBSTITUTES.of(op) and onnx.defs.has(op, g.opset)
+    is_leaving = may_leave and leaves_device(g.target, op, inputs, attributes, outs)
+    if is_leaving and (substituted := _substitute(g, op, inputs, attributes, outs)):
+        return substituted
     for table in g.target.rewrites:
-        if rewritten := rewrite(g, table, op, inputs, attributes):
+        if rewritten := rewrite(g, table, op, inputs, attributes, outs):
             return rewritten
     if backported := backport(g, op, inputs, attributes, outs):
         return backported
-    leaves_device = g.target.on_device and not g.target.on_device(op, inputs, attributes, outs)
-    if leaves_device and (substituted := rewrite(g, SUBSTITUTES, op, inputs, attributes)):
-        return substituted
     signature = g.target.signature(op)
     lacking = {p: dtype for p, dtype in _bindings(op, signature, inputs).items() if dtype not in signature.dtypes[p]}
     if not lacking:

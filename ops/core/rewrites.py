@@ -20,7 +20,9 @@ class Rewrite:
 
 
 class Rewrites:
-    def __init__(self) -> None:
+    def __init__(self, *, takes_outs: bool = False) -> None:
+        """With `takes_outs`, a function is also given the types of the node's results, after the builder."""
+        self.takes_outs = takes_outs
         self._by_op: dict[str, list[Rewrite]] = collections.defaultdict(list)
 
     def add(
@@ -43,5 +45,5 @@ class Rewrites:
 
 # For any target that lacks the op in a dtype.
 EXPANSIONS = Rewrites()
-# For any device that would hand the node to the CPU.
-SUBSTITUTES = Rewrites()
+# For any device that would hand the node to the CPU. One is used only if all its nodes stay on the device.
+SUBSTITUTES = Rewrites(takes_outs=True)

@@ -101,8 +101,12 @@ class Target:
     # Without these, a lowering keeps to float32 and to straight code wherever it can be right in them.
     has_float64: bool = True
     has_loops: bool = True
+    # Ops, and attributes such as "Resize.antialias", that load but that a lowering with another way does without.
+    avoided: frozenset[str] = frozenset()
     # For a runtime on which an index out of bounds is no error.
     guard: Guard | None = None
+    # For a target whose device has run no file: says so, and where its table came from. `check` prints it.
+    caveat: str = ""
     # Tried on each node as it is built: the repairs, and then the tuning that needs no more than that node.
     rewrites: Sequence[Rewrites] = ()
     passes: Sequence[Pass] = ()
