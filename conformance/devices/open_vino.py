@@ -44,6 +44,9 @@ class OpenVino(Device):
         # Importing it sends a usage event. Older versions ignore the variable, but all do without the package.
         os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+        # Its kernels are generated for the widest vectors that the processor has, and round and treat NaN by those.
+        # Some read one variable and some the other, and with only one set a DFT fails to load.
+        os.environ["ONEDNN_MAX_CPU_ISA"] = os.environ.setdefault("OV_CPU_MAX_ISA", "AVX2")
         import openvino
 
         self._openvino, self._core = openvino, openvino.Core()
@@ -60,7 +63,9 @@ class OpenVino(Device):
         for name, array in zip(self._input_names, inputs, strict=True):
             if name in ports:  # Unused inputs are dropped.
                 self._request.set_tensor(ports[name], self._feed(array))
-        self._request.infer(share_outputs=True)
+        # On one thread, `infer` returns garbage in place of an error, and the next call crashes.
+        self._request.start_async()
+        self._request.wait()
         return [self._fetch(self._request.get_tensor(port)) for port in self._compiled.outputs]
 
     def _feed(self, array: NDArray[Any]) -> Any:

@@ -2,6 +2,16 @@
 
 from __future__ import annotations
 
-from atenforge.conformance.limitations.rules import Limitation
+import torch
 
-LIMITATIONS: list[Limitation] = []
+from atenforge.conformance.limitations.rules import Limitation, Witness
+from atenforge.conformance.spec.samples import sample
+
+LIMITATIONS = [
+    Limitation(
+        reason="refused: OpenVINO would compute float64 in float32",
+        stage="convert",
+        explains=lambda failure: failure.says("OpenVINO.* has no float64"),
+        witness=Witness(torch.exp, sample(torch.ones(2, dtype=torch.float64))),
+    ),
+]

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from atenforge.converters.engine import float64
 from atenforge.converters.engine.checks import Check, Checks
 from atenforge.converters.engine.interpreter import Interpreter
 from atenforge.converters.engine.variables import Variable
@@ -78,7 +79,9 @@ def finish(interpreter: Interpreter, results: Iterable[Any]) -> list[Tensor]:
     """The graph's outputs, from a model's flattened results. Raises for all the calls that failed on the way."""
     if problems := interpreter.problems:
         raise UnsupportedModelError(problems) from problems[0].cause
-    return interpreter.checks.attach([_as_tensor(interpreter.g, result) for result in results if result is not None])
+    outputs = [_as_tensor(interpreter.g, result) for result in results if result is not None]
+    float64.check_outputs(interpreter.g.target, outputs)
+    return interpreter.checks.attach(outputs)
 
 
 def _as_tensor(g: Builder, result: Any) -> Tensor:

@@ -15,7 +15,8 @@ from atenforge.ops import Builder, Number, Tensor
 from atenforge.ops.core.builder import CHECK_LABEL
 from atenforge.ops.core.compounds import Compound
 
-_QUOTED = re.compile(rf"Name:'{CHECK_LABEL}(.*?)_\d+' Status Message", re.DOTALL)
+# As ONNX Runtime and OpenVINO name the node that failed.
+_QUOTED = re.compile(rf"(?:Name:|with name )'{CHECK_LABEL}(.*?)_\d+' (?:Status Message|indices contain)", re.DOTALL)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +60,6 @@ class Checks:
 
 
 def failed_check(error: Exception) -> str | None:
-    """The message of the check that ONNX Runtime's error is about, if it is about one."""
+    """The message of the check that a runtime's error is about, if it is about one."""
     match = _QUOTED.search(str(error))
     return match[1] if match else None

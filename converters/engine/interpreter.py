@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from atenforge.converters.engine import aliasing, schemas
+from atenforge.converters.engine import aliasing, float64, schemas
 from atenforge.converters.engine.checks import Checks
 from atenforge.converters.engine.decomposition import trace_through
 from atenforge.converters.engine.resizing import resize_in_place
@@ -88,7 +88,9 @@ class Interpreter:
         if schema(op).name in _FACTORING_BY_LAYOUT and _is_strided_real(bound["A"]):
             values["A"] = self.g.transpose(values["A"])  # Their lowerings take it for contiguous.
         examples = example if isinstance(example, list | tuple) else None
+        float64.check_arguments(self.g.target, op, values)
         lowered = self.lower(op, values, None if examples is None else len(examples))
+        float64.check_results(self.g.target, values, lowered.result)
         for name, value in lowered.writes.items():
             bound[name].write(value)
         if not schema(op).returns and isinstance(bound.get("out"), list):

@@ -1,9 +1,55 @@
-"""The target for OpenVINO."""
+"""The target for OpenVINO's ONNX front end and CPU plug-in."""
 
 from __future__ import annotations
 
-from atenforge.ops.core.targets import Target
+import dataclasses
+import functools
+import json
+from pathlib import Path
+
+import torch
+
+from atenforge.ops.core.inference import op_set
+from atenforge.ops.core.targets import Signature, Target, specified_signature
+from atenforge.ops.runtimes.openvino.checks import guard
+from atenforge.ops.runtimes.openvino.repairs import REPAIRS
+from atenforge.ops.runtimes.openvino.repairs.empty_constants import compute_empty_constants
+from atenforge.ops.runtimes.openvino.repairs.loops import repair_loops
+from atenforge.ops.runtimes.openvino.repairs.ranking import order_ties
+
+VERSION = (2026, 5)
+
+_NARROW_INTEGERS = frozenset({torch.uint8, torch.int8, torch.uint16, torch.int16})
+# In a narrow integer these saturate, are computed in 32 bits and never wrap round, or are not converted.
+_ONLY_IN_WIDE_INTEGERS = op_set("Abs Add BitShift BitwiseNot CumSum Div Mod Mul Neg Pow Sub")
 
 
 def openvino_target(opset: int) -> Target:
-    return Target(opset, "OpenVINO", has_float64=False)
+    return Target(
+        opset,
+        "OpenVINO",
+        VERSION,
+        kernels=_signature,
+        has_float64=False,
+        guard=guard,
+        rewrites=[REPAIRS],
+        passes=[order_ties, repair_loops, compute_empty_constants],
+    )
+
+
+@functools.cache
+def _signature(op: str, opset: int) -> Signature:
+    specified = specified_signature(op, opset)
+    if op not in _converted_ops():
+        return dataclasses.replace(specified, dtypes=dict.fromkeys(specified.dtypes, frozenset()))
+    if op in _ONLY_IN_WIDE_INTEGERS:
+        dtypes = {parameter: allowed - _NARROW_INTEGERS for parameter, allowed in specified.dtypes.items()}
+        return dataclasses.replace(specified, dtypes=dtypes)
+    return specified
+
+
+@functools.cache
+def _converted_ops() -> frozenset[str]:
+    """From tools/snapshot_openvino.py. The front end goes by an op's name, and leaves its dtype to the plug-in."""
+    path = Path(__file__).with_name("kernels") / "openvino-{}.{}.json".format(*VERSION)
+    return frozenset(json.loads(path.read_text())["ops"])

@@ -1,0 +1,98 @@
+"""Where OpenVINO loses a NaN or an infinity, and a few cheap nodes keep it.
+
+Relu, Clip, Softmax and the like are left alone: it fuses them into the layers before them, and a repair would stop that.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from atenforge.ops import FLOATS, Builder, Tensor
+from atenforge.ops.core.dtypes import ONNX_TYPES
+from atenforge.ops.runtimes.openvino.repairs.table import REPAIRS
+
+
+def _may_be_nan(x: Tensor) -> bool:
+    return x.constant is None or bool(x.constant.isnan().any())
+
+
+@REPAIRS.add("IsNaN", FLOATS)
+def is_nan(g: Builder, x: Tensor) -> Tensor:
+    """Without AVX-512, IsNaN and IsInf overwrite their input, which the rest of a fused kernel may still need."""
+    return x != x
+
+
+@REPAIRS.add("IsInf", FLOATS)
+def is_inf(g: Builder, x: Tensor, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    if detect_negative and detect_positive:
+        return abs(x) == math.inf
+    return x == (math.inf if detect_positive else -math.inf)
+
+
+@REPAIRS.add("Greater", FLOATS)
+def greater(g: Builder, a: Tensor, b: Tensor) -> Tensor:
+    """Its Greater is true of a NaN, and its Less is not."""
+    return b < a
+
+
+@REPAIRS.add("GreaterOrEqual", FLOATS)
+def greater_or_equal(g: Builder, a: Tensor, b: Tensor) -> Tensor:
+    return b <= a
+
+
+@REPAIRS.add("Cast", FLOATS)
+def truth(g: Builder, x: Tensor, to: int) -> Tensor | None:
+    return x != 0 if to == ONNX_TYPES[torch.bool] else None
+
+
+def _keeping_nan(op: str) -> Callable[..., Tensor]:
+    def repaired(g: Builder, *operands: Tensor) -> Tensor:
+        (result,) = g.emit(op, operands)
+        for x in filter(_may_be_nan, operands):
+            result = g.where(x == x, result, x)
+        return result
+
+    return repaired
+
+
+for _op in ("Exp", "Max", "Min"):
+    REPAIRS.add(_op, FLOATS)(_keeping_nan(_op))
+
+
+def _reaching_infinity(op: str, infinity: float) -> Callable[..., Tensor | None]:
+    def repaired(g: Builder, x: Tensor, axes: Tensor, keepdims: int = 1) -> Tensor | None:
+        """It starts from the last finite number, and not from the infinity."""
+        if infinity < 0 and x.node and x.node.op == "Abs":
+            return None
+        assert axes.constant is not None
+        over, keepdim = axes.constant.tolist(), bool(keepdims)
+        return g.where(g.all(x == infinity, over, keepdim), infinity, g.reduce(op, x, over, keepdim))
+
+    return repaired
+
+
+REPAIRS.add("ReduceMax", FLOATS)(_reaching_infinity("ReduceMax", -math.inf))
+REPAIRS.add("ReduceMin", FLOATS)(_reaching_infinity("ReduceMin", math.inf))
+
+
+def _is_infinite_constant(x: Tensor) -> bool:
+    return x.dtype == torch.float64 and x.constant is not None and bool(x.constant.isinf().any())
+
+
+def _in_float32(op: str) -> Callable[..., Tensor | None]:
+    def repaired(g: Builder, *inputs: Tensor, **attributes: Any) -> Tensor | None:
+        """It computes the node in float32 anyway, but clamps a float64 constant to the finite numbers on the way."""
+        if not any(map(_is_infinite_constant, inputs)):
+            return None
+        (result,) = g.emit(op, [x.to(torch.float32) if x.is_floating else x for x in inputs], attributes)
+        return result.to(torch.float64) if result.is_floating else result
+
+    return repaired
+
+
+for _op in ("Add", "Div", "Equal", "Less", "LessOrEqual", "Max", "Min", "Mul", "Sub", "Where"):
+    REPAIRS.add(_op, [torch.float64])(_in_float32(_op))

@@ -1,0 +1,11 @@
+"""Where the modules beside this one register what they do to a node as it is built."""
+
+import torch
+
+from atenforge.ops.core.dtypes import ONNX_TYPES
+from atenforge.ops.core.rewrites import Rewrites
+
+REPAIRS = Rewrites()
+
+ANY_DTYPE = tuple(ONNX_TYPES)
+WIDE_INTEGERS = (torch.int32, torch.int64)
