@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,11 +11,13 @@ import torch
 
 from atenforge.ops.core.arithmetic import Arithmetic, Operand
 from atenforge.ops.core.errors import UnsupportedError
+from atenforge.ops.core.folding import FOLD_LIMIT
 from atenforge.ops.core.registry import lowerings
 from atenforge.ops.core.results import Mutating
 from atenforge.ops.core.sizes import Dim, Sym, same
 from atenforge.ops.core.targets import Target
 from atenforge.ops.core.tensor import Graph, Like, Tensor
+from atenforge.ops.core.unrolling import unroll
 
 # Starts the name of a node that fails on purpose. A runtime quotes that name in its error.
 CHECK_LABEL = "Check failed: "
@@ -27,6 +30,7 @@ class Builder(Arithmetic):
         super().__init__(target, legalized=legalized, optimized=optimized)
         lowerings()  # Importing the families registers the expansions and repairs that the legalizer needs.
         self._mutated: dict[str, Tensor] = {}
+        self._loop_bodies: set[Graph] = set()
 
     def mutate(self, argument: str, value: Tensor) -> None:
         """Kept for lowerings that were written before `Mutating`, which says the same in the result."""
@@ -88,16 +92,36 @@ class Builder(Arithmetic):
         count: Dim | None = None,
         while_: Callable[..., Operand] | None = None,
         reshaping: Sequence[int] = (),
+        enough: int | None = None,
     ) -> list[Tensor]:
         """Repeats `state = body(i, *state)`, at most `count` times and while `while_(*state)` holds.
 
         Each state keeps its dtype and shape, but those at the positions `reshaping` only their rank. Whatever the
         body returns beyond the state is stacked over the iterations, and returned after the final state.
+
+        For a target that has no loops, a short one whose steps can be counted now becomes straight code. So `body`
+        may be called more than once, and `i` may be an int. If `while_` only saves time, `enough` says how many steps
+        always do, and straight code takes that many with no test.
         """
+        if self._unrolls(state):
+            steps, test = (count, while_) if enough is None else (enough, None)
+            if not isinstance(steps, Sym):
+                step, going_on = functools.partial(_step, body), functools.partial(self._going_on, test)
+                if (results := unroll(self, step, state, steps, going_on)) is not None:
+                    return results
+        return self.rolled_loop(body, state, count=count, while_=while_, reshaping=reshaping)
 
-        def going_on(values: Sequence[Tensor]) -> Tensor:
-            return self.reshape(self.tensor(while_(*values) if while_ else True, torch.bool), [])
-
+    def rolled_loop(
+        self,
+        body: Callable[..., Sequence[Tensor]],
+        state: Sequence[Tensor],
+        *,
+        count: Dim | None = None,
+        while_: Callable[..., Operand] | None = None,
+        reshaping: Sequence[int] = (),
+    ) -> list[Tensor]:
+        """`loop` as a `Loop` on every target. It calls `body` once."""
+        going_on = functools.partial(self._going_on, while_)
         inputs = [None if count is None else self.tensor(count, torch.int64), going_on(state), *_flatten(state)]
         likes = [
             Like(part.dtype, [None] * x.rank if i in reshaping else x.shape)
@@ -107,11 +131,9 @@ class Builder(Arithmetic):
         outer_atoms = len(self.sizes.atoms)
         with self._subgraph() as graph:
             graph.inputs = [self.value(like) for like in (Like(torch.int64, ()), Like(torch.bool, ()), *likes)]
-            results = list(body(self.size_from(graph.inputs[0], low=0), *self._regroup(state, graph.inputs[2:])))
-            carried = results[: len(state)]
-            if [(x.dtype, x.rank) for x in carried] != [(x.dtype, x.rank) for x in state]:
-                raise UnsupportedError(f"a loop changes the type of its state, from {list(state)} to {carried}")
-            graph.outputs = [going_on(carried) if while_ else graph.inputs[1], *_flatten(results)]
+            self._loop_bodies.add(graph)
+            results = _step(body, self.size_from(graph.inputs[0], low=0), self._regroup(state, graph.inputs[2:]))
+            graph.outputs = [going_on(results[: len(state)]) if while_ else graph.inputs[1], *_flatten(results)]
         steps = None if while_ or count is None else self.sizes.max(count, 0)
         stacked = [
             Like(x.dtype, [steps, *(_outer(size, outer_atoms) for size in x.shape)])
@@ -125,6 +147,29 @@ class Builder(Arithmetic):
                 outputs[i] = self.op.Reshape(outputs[i], outputs[i].shape, allowzero=1, out=like)
         return self._regroup(results, outputs)
 
+    def take(self, x: Tensor, dim: int, index: Tensor) -> Tensor:
+        """The steps of an unrolled loop read their entries of a small table here, and not in the file."""
+        if self.target.has_loops or x.constant is None or index.constant is None or index.rank:
+            return super().take(x, dim, index)
+        table, position = x.constant, int(index.constant)
+        if table.numel() > FOLD_LIMIT or not 0 <= position < table.shape[dim] or not self._optimized:
+            return super().take(x, dim, index)
+        return self.constant(table.select(dim, position))
+
+    def _unrolls(self, state: Sequence[Tensor]) -> bool:
+        """Not if the work leaves the device all the same: inside another loop, or in a dtype that it lacks."""
+        if self.target.has_loops:
+            return False
+        if not self.target.has_float64 and any(x.real.dtype == torch.float64 for x in state):
+            return False
+        graph: Graph | None = self.graph
+        while graph is not None and graph not in self._loop_bodies:
+            graph = graph.parent
+        return graph is None
+
+    def _going_on(self, while_: Callable[..., Operand] | None, state: Sequence[Tensor]) -> Tensor:
+        return self.reshape(self.tensor(while_(*state) if while_ else True, torch.bool), [])
+
     @contextlib.contextmanager
     def _subgraph(self) -> Iterator[Graph]:
         outer = self.graph
@@ -137,6 +182,14 @@ class Builder(Arithmetic):
     def _regroup(self, pattern: Sequence[Tensor], flat: Sequence[Tensor]) -> list[Tensor]:
         parts = iter(flat)
         return [self.complex(next(parts), next(parts)) if x.is_complex else next(parts) for x in pattern]
+
+
+def _step(body: Callable[..., Sequence[Tensor]], index: Dim, state: Sequence[Tensor]) -> list[Tensor]:
+    results = list(body(index, *state))
+    carried = results[: len(state)]
+    if [(x.dtype, x.rank) for x in carried] != [(x.dtype, x.rank) for x in state]:
+        raise UnsupportedError(f"a loop changes the type of its state, from {list(state)} to {carried}")
+    return results
 
 
 def _flatten(tensors: Sequence[Tensor]) -> list[Tensor]:

@@ -35,6 +35,16 @@ class Values(Emitter):
         self.main.inputs.append(tensor)
         return tensor
 
+    def precise(self, dtype: torch.dtype = torch.float32) -> torch.dtype:
+        """The most precise float that the device has, to compute a result of `dtype` in. It is complex if that is,
+        and float64 stays float64."""
+        return torch.promote_types(dtype, torch.float64 if self.target.has_float64 else torch.float32)
+
+    def widest(self, dtype: torch.dtype = torch.float32) -> torch.dtype:
+        """`precise`, for what needs float64 badly enough to leave the device, if the runtime has a CPU to go to."""
+        has_fallback = self.target.on_device is not None
+        return torch.promote_types(dtype, torch.float64) if has_fallback else self.precise(dtype)
+
     def cast(self, x: Tensor, dtype: torch.dtype) -> Tensor:
         if dtype.is_complex:
             return self.complex(x.real.to(dtype.to_real()), x.imag.to(dtype.to_real()))

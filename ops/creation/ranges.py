@@ -58,7 +58,9 @@ def inclusive_range(g: Builder, start: Scalar, end: Scalar, step: Scalar, dtype:
 
 def _progression(g: Builder, start: Scalar, step: Scalar, count: Dim, dtype: torch.dtype) -> Tensor:
     """For a result of integers, PyTorch truncates the start and the step rather than each element."""
-    exact = torch.int64 if is_integral(dtype) else torch.float64
+    # A range that heads for zero cancels on the way, and would leave float32's error in the start bare.
+    grows = same(start, 0) or (isinstance(start, int | float) and isinstance(step, int | float) and start * step > 0)
+    exact = torch.int64 if is_integral(dtype) else g.precise(dtype).to_real() if grows else torch.float64
     return (g.arange(count, exact) * g.tensor(step, exact) + g.tensor(start, exact)).to(dtype)
 
 

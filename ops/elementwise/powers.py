@@ -37,13 +37,13 @@ def pow_scalar(g: Builder, x: Tensor, exponent: Tensor) -> Tensor:
     if x.dtype == torch.float16:
         return x**exponent
     if isinstance(value, int) and value > 0:
-        return _repeated_product(x, value)
+        return repeated_product(x, value)
     if value in (0.5, -0.5):
         return sqrt(g, x) if value == 0.5 else rsqrt(g, x)
     if value in (-1, -2):
         return 1 / (x if value == -1 else x * x)
     if x.is_complex and value in (2, 3):
-        return _repeated_product(x, 2 if value == 2 else 3)
+        return repeated_product(x, 2 if value == 2 else 3)
     power = pow_(g, x, exponent)
     return g.where(exponent == 0, 1, power) if x.is_complex and value is None else power
 
@@ -65,10 +65,10 @@ def hypot(g: Builder, x: Tensor, y: Tensor) -> Tensor:
     return g.hypot(x, y)
 
 
-def _repeated_product(x: Tensor, count: int) -> Tensor:
+def repeated_product(x: Tensor, count: int) -> Tensor:
     if count == 1:
         return x
-    rest = _repeated_product(x * x, count // 2)
+    rest = repeated_product(x * x, count // 2)
     return rest * x if count % 2 else rest
 
 

@@ -85,7 +85,9 @@ def rfftfreq(g: Builder, n: Dim, spacing: float, dtype: torch.dtype | None) -> T
 
 
 def _frequencies(g: Builder, bins: Tensor, n: Dim, spacing: float, dtype: torch.dtype | None) -> Tensor:
-    return (bins.to(torch.float64) / g.tensor(n * spacing, torch.float64)).to(dtype or torch.get_default_dtype())
+    dtype = dtype or torch.get_default_dtype()
+    wide = g.precise(dtype).to_real()
+    return (bins.to(wide) / g.tensor(n * spacing, wide)).to(dtype)
 
 
 def _from_half_spectrum(g: Builder, x: Tensor, lengths: Lengths, dims: Dims, scaling: int) -> Tensor:

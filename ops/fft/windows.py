@@ -1,4 +1,4 @@
-"""Window functions. They are computed in float64 and rounded once."""
+"""Window functions. They are computed in the most precise float, and rounded once."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def bartlett(g: Builder, n: Dim, periodic: bool = True, *, dtype: torch.dtype | 
 
 @lowers(aten.kaiser_window.default, aten.kaiser_window.periodic, aten.kaiser_window.beta)
 def kaiser(g: Builder, n: Dim, periodic: bool = True, beta: float = 12.0, *, dtype: torch.dtype | None) -> Tensor:
-    peak = bessel.i0(g, g.tensor(beta, torch.float64))
+    peak = bessel.i0(g, g.tensor(beta, g.precise(dtype or torch.get_default_dtype())))
     return _window(g, n, periodic, dtype, lambda t: bessel.i0(g, g.sqrt((1 - t) * (1 + t)) * beta) / peak)
 
 
@@ -48,6 +48,7 @@ def _window(
     g: Builder, n: Dim, periodic: bool, dtype: torch.dtype | None, profile: Callable[[Tensor], Tensor]
 ) -> Tensor:
     """Samples `profile` from -1 to 1, which a periodic window stops one step short of. A lone sample is 1."""
+    dtype = dtype or torch.get_default_dtype()
     steps = g.sizes.max(n if periodic else n - 1, 1)
-    values = profile(g.arange(n, torch.float64) * 2 / steps - 1)
-    return g.where(n == 1, 1, values).to(dtype or torch.get_default_dtype())
+    values = profile(g.arange(n, g.precise(dtype)) * 2 / steps - 1)
+    return g.where(n == 1, 1, values).to(dtype)

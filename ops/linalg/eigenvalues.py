@@ -13,12 +13,12 @@ from atenforge.ops import HALVES, Builder, Dim, Tensor, aten, lowers
 from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.linalg import schur
 from atenforge.ops.linalg.matrices import (
-    EPSILON,
     MATRIX,
     adjoint,
     binary_scale,
     column,
     corner,
+    epsilon,
     grid,
     identity,
     length,
@@ -29,10 +29,12 @@ from atenforge.ops.linalg.matrices import (
     row,
     squared,
     taxicab,
-    wide,
+    widest,
 )
 
 _BALANCING_ROUNDS = 32
+# In roundings for each row, an imaginary part that counts as none. Float32 has no digits to spare for a margin.
+_TRACE = {torch.float32: 2, torch.float64: 32}
 
 
 def _balancing(g: Builder, a: Tensor) -> Tensor:
@@ -45,7 +47,7 @@ def _balancing(g: Builder, a: Tensor) -> Tensor:
         exponent = g.op.Round(g.log(ratio) / math.log(16))
         return [d * 2.0 ** g.where(g.isfinite(exponent), exponent, 0)]
 
-    return repeat(g, _BALANCING_ROUNDS, adjust, g.full([*a.shape[:-1], 1], 1, torch.float64))[0]
+    return repeat(g, _BALANCING_ROUNDS, adjust, g.full([*a.shape[:-1], 1], 1, a.real.dtype))[0]
 
 
 def _triangular_eigenvectors(g: Builder, t: Tensor, values: Tensor) -> Tensor:
@@ -57,7 +59,7 @@ def _triangular_eigenvectors(g: Builder, t: Tensor, values: Tensor) -> Tensor:
     def substitute(step: Dim, y: Tensor) -> list[Tensor]:
         k = size - 1 - step
         gap = values - column(values, k)
-        y = g.where((i == k) & (j > k), row(t, k) @ y / g.where(taxicab(gap) < EPSILON, EPSILON, gap), y)
+        y = g.where((i == k) & (j > k), row(t, k) @ y / g.where(taxicab(gap) < epsilon(t), epsilon(t), gap), y)
         return [y / binary_scale(y, -2)]
 
     return repeat(g, size, substitute, identity(t, size, size))[0]
@@ -75,10 +77,10 @@ def _decompose(g: Builder, a: Tensor, *, vectors: bool) -> list[Tensor]:
     """[Λ, V], or [Λ] alone."""
     reject_if(a.is_integral or a.dtype in HALVES, f"the eigenvalues of a matrix of {a.dtype}")
     if a.is_empty:
-        nothing = rounded(a.to(torch.complex128), a)
+        nothing = rounded(a.to(g.widest(a.dtype).to_complex()), a)
         return [g.reshape(nothing, a.shape[:-1]), nothing]
-    balance = _balancing(g, wide(a))
-    balanced = wide(a) / balance * g.transpose(balance)
+    balance = _balancing(g, widest(a))
+    balanced = widest(a) / balance * g.transpose(balance)
     scale = binary_scale(balanced, *MATRIX)
     scaled = balanced / scale
     # The iteration needs a row, which a dynamic size may lack.
@@ -89,7 +91,7 @@ def _decompose(g: Builder, a: Tensor, *, vectors: bool) -> list[Tensor]:
 
     def cleaned(x: Tensor) -> Tensor:
         """Complex arithmetic leaves a trace of an imaginary part on what is real."""
-        real = abs(values.imag) <= g.tensor(size, torch.float64) * (32 * EPSILON)
+        real = abs(values.imag) <= g.tensor(size, scale.dtype) * (_TRACE[scale.dtype] * epsilon(scale))
         return x if a.is_complex else g.complex(x.real, g.where(real, 0, x.imag))
 
     results = [g.squeeze(cleaned(values) * scale, -2)]

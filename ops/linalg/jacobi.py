@@ -12,13 +12,13 @@ from typing import NamedTuple
 import torch
 
 from atenforge.ops import Builder, Dim, Tensor
-from atenforge.ops.linalg.matrices import EPSILON, adjoint, diagonal, grid, identity, repeat, squared
+from atenforge.ops.linalg.matrices import adjoint, diagonal, grid, identity, repeat, squared
 
 # Convergence is quadratic, and takes about ten sweeps.
 _MOST_SWEEPS = 100
-_TOLERANCE = 16 * EPSILON
+_TOLERANCE = {torch.float32: 2.0**-22, torch.float64: 2.0**-48}
 # In a matrix scaled to about 1, the diagonal entry below which relative accuracy is no longer sought.
-_FLOOR = 2.0**-200
+_FLOOR = {torch.float32: 2.0**-40, torch.float64: 2.0**-200}
 
 
 class Rotation(NamedTuple):
@@ -46,7 +46,8 @@ def _rotation(g: Builder, partner: Tensor, own: Tensor, coupling: Tensor) -> Rot
     # Both rows of a pair must see the very same number, or their two halves make no rotation.
     coupling = g.where(i < j, coupling, g.take(coupling, -2, partner).conj())
     strength = squared(coupling)
-    turning = (i != j) & (strength > _TOLERANCE**2 * (g.maximum(abs(own), _FLOOR) * g.maximum(abs(other), _FLOOR)))
+    tolerance, floor = _TOLERANCE[own.dtype], _FLOOR[own.dtype]
+    turning = (i != j) & (strength > tolerance**2 * (g.maximum(abs(own), floor) * g.maximum(abs(other), floor)))
     half_gap = (own - other) * 0.5
     radius = g.sqrt(half_gap * half_gap + strength)
     leads = (half_gap > 0) | ((half_gap == 0) & (i < j))
@@ -89,8 +90,8 @@ def orthogonalize_rows(g: Builder, a: Tensor, *, vectors: bool, cosine: float) -
         """One product, which costs far less than a sweep that finds nothing to do."""
         gram = a @ adjoint(a)
         i, j = grid(gram)
-        own = g.maximum(diagonal(gram.real), _FLOOR)
-        oblique = squared(gram) > max(cosine, _TOLERANCE) ** 2 * g.unsqueeze(own, -1) * g.unsqueeze(own, -2)
+        own = g.maximum(diagonal(gram.real), _FLOOR[gram.real.dtype])
+        oblique = squared(gram) > max(cosine, _TOLERANCE[own.dtype]) ** 2 * g.unsqueeze(own, -1) * g.unsqueeze(own, -2)
         return g.any(oblique & (i != j), -1, keepdim=True)
 
     def turn(a: Tensor, partner: Tensor) -> tuple[Tensor, Rotation]:

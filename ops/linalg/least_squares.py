@@ -11,18 +11,18 @@ from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.linalg import qr
 from atenforge.ops.linalg.blocks import with_shape
 from atenforge.ops.linalg.matrices import (
-    EPSILON,
     MATRIX,
     absent,
     adjoint,
     batched_with,
+    epsilon,
     hermitian_from_lower,
     identity,
     largest,
     nan_where,
     rounded,
     squared,
-    wide,
+    widest,
 )
 from atenforge.ops.linalg.spectra import singular_values, wide_svd
 from atenforge.ops.linalg.systems import as_columns
@@ -34,16 +34,21 @@ Tolerance: TypeAlias = "Tensor | Scalar | None"
 _MARGIN = 1 / 16
 
 
+def _real(g: Builder, a: Tensor) -> torch.dtype:
+    """The dtype of the singular values of `a`."""
+    return g.widest(a.dtype).to_real()
+
+
 def _default_rtol(g: Builder, a: Tensor) -> Tensor:
-    return g.tensor(g.sizes.max(*a.shape[-2:]), torch.float64) * torch.finfo(a.dtype).eps
+    return g.tensor(g.sizes.max(*a.shape[-2:]), _real(g, a)) * torch.finfo(a.dtype).eps
 
 
 def _significant(g: Builder, a: Tensor, values: Tensor, atol: Tolerance, rtol: Tolerance) -> Tensor:
     """Which singular values exceed both tolerances. The relative one has a default, unless the other is positive."""
-    absolute = g.tensor(0.0 if atol is None else atol, torch.float64)
+    absolute = g.tensor(0.0 if atol is None else atol, values.dtype)
     if rtol is None:
         rtol = g.where(absolute > 0, 0, _default_rtol(g, a))
-    relative = g.unsqueeze(g.tensor(rtol, torch.float64), -1) * largest(values, -1)
+    relative = g.unsqueeze(g.tensor(rtol, values.dtype), -1) * largest(values, -1)
     return values > g.maximum(g.unsqueeze(absolute, -1), relative)
 
 
@@ -88,7 +93,7 @@ def lstsq(
     reject_if(a.rank < 2 or b.rank not in (a.rank - 1, a.rank), "`lstsq` of tensors of these ranks")
     driver = (driver or "gelsy").lower()
     columns, vectors = as_columns(g, a, b)
-    columns = batched_with(wide(columns), a)
+    columns = batched_with(widest(columns), a)
     a = batched_with(a, columns)
     cutoff = _cutoff(g, a, rcond, driver)
     if driver in ("gelsd", "gelss"):
@@ -96,13 +101,13 @@ def lstsq(
         broken = g.any(g.isnan(values))
     else:
         x, significant, broken = _by_qr_if_safe(g, a, columns, cutoff)
-        values = absent(g, torch.float64)
+        values = absent(g, _real(g, a))
     if driver == "gels":
         x = nan_where(g.any(~significant, -1), x)
-    residuals = absent(g, torch.float64)
+    residuals = absent(g, _real(g, a))
     if driver != "gelsy":
         full_rank = g.tensor(True) if driver == "gels" else g.all(significant)
-        residuals = _residuals(g, wide(a), x, columns, full_rank)
+        residuals = _residuals(g, widest(a), x, columns, full_rank)
     return (
         rounded(g.squeeze(x, -1) if vectors else x, a),
         rounded(residuals, a),
@@ -134,11 +139,11 @@ def _by_qr_if_safe(g: Builder, a: Tensor, b: Tensor, cutoff: Tolerance) -> list[
         return by_svd()
     # A matrix that turns out wide gains rows of zeros, which make R singular.
     filling: dict[int, tuple[Dim, Dim]] = {-2: (0, g.sizes.max(height, width) - height)}
-    factors = qr.factor(g, g.pad(wide(a), filling))
+    factors = qr.factor(g, g.pad(widest(a), filling))
     r = factors.r(width)
     inverse = substitute(g, r, identity(r, width, width), upper=True)
     condition = g.sqrt(g.sum(squared(r), MATRIX) * g.sum(squared(inverse), MATRIX))
-    level = g.maximum(g.tensor(_default_rtol(g, a) if cutoff is None else cutoff, torch.float64), EPSILON)
+    level = g.maximum(g.tensor(_default_rtol(g, a) if cutoff is None else cutoff, condition.dtype), epsilon(r))
     shapes: list[list[Dim]] = [[*batch, width, b.shape[-1]], [*batch, g.sizes.min(height, width)], []]
 
     def by_qr() -> list[Tensor]:
@@ -151,11 +156,11 @@ def _by_qr_if_safe(g: Builder, a: Tensor, b: Tensor, cutoff: Tolerance) -> list[
 
 def _cutoff(g: Builder, a: Tensor, rcond: Scalar | None, driver: str) -> Tolerance:
     if driver == "gels":
-        return EPSILON
+        return torch.finfo(_real(g, a)).eps
     if rcond is None or driver == "gelsy":
         return rcond
     # LAPACK's SVD drivers read a negative one as the unit roundoff.
-    given = g.tensor(rcond, torch.float64)
+    given = g.tensor(rcond, _real(g, a))
     return g.where(given < 0, torch.finfo(a.dtype).eps / 2, given)
 
 
@@ -163,7 +168,7 @@ def _residuals(g: Builder, a: Tensor, x: Tensor, b: Tensor, full_rank: Tensor) -
     """PyTorch has them only if every matrix is tall and of full rank, and returns an empty vector otherwise."""
     tall = a.shape[-2] > a.shape[-1]
     if known(a.shape[-2] <= a.shape[-1]) or (a.rank > 2 and not tall):
-        return absent(g, torch.float64)
+        return absent(g, _real(g, a))
     residuals = g.sum(squared(a @ x - b), -2)
     if a.rank > 2:
         return g.guard(residuals, full_rank, "lstsq has no residuals for a batch with a rank-deficient matrix")

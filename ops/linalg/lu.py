@@ -31,7 +31,7 @@ from atenforge.ops.linalg.triangular import substitute
 
 
 class LU(NamedTuple):
-    """A[order] = L U, in float64."""
+    """A[order] = L U, in a wide dtype."""
 
     packed: Tensor  # U, and below its diagonal L, whose own diagonal is ones.
     pivots: Tensor  # The row that step k exchanged with row k, counting from 1.

@@ -1,7 +1,8 @@
 """What the algorithms share. A matrix is the last two dims of a tensor, and a vector keeps a dim of size one.
 
 Each algorithm is a `Loop` whose step updates whole matrices, so the graph does not grow with them. They compute in
-float64, which leaves a float32 result with the error of its last rounding.
+float64, which leaves a float32 result with the error of its last rounding. On a device without it they compute in
+float32, as PyTorch does. But those that iterate until they converge leave such a device anyway, and take the widest.
 """
 
 from __future__ import annotations
@@ -14,12 +15,19 @@ import torch
 from atenforge.ops import Builder, Dim, Like, Tensor, same
 from atenforge.ops.shape import diagonals
 
-EPSILON = torch.finfo(torch.float64).eps
 MATRIX = (-2, -1)
 
 
 def wide(x: Tensor) -> Tensor:
-    return x.to(torch.complex128 if x.is_complex else torch.float64)
+    return x.to(x.g.precise(x.dtype))
+
+
+def widest(x: Tensor) -> Tensor:
+    return x.to(x.g.widest(x.dtype))
+
+
+def epsilon(x: Tensor) -> float:
+    return torch.finfo(x.dtype).eps
 
 
 def rounded(x: Tensor, like: Tensor) -> Tensor:
@@ -31,9 +39,10 @@ def rounded(x: Tensor, like: Tensor) -> Tensor:
 def cancellation_level(a: Tensor) -> float:
     """A pivot this much smaller than the terms that it is the sum of is the rounding error of an exact zero.
 
-    Single precision can't tell such a pivot from one a thousand times larger, which leaves room for a safe margin.
+    A narrower dtype can't tell such a pivot from one a thousand times larger, which leaves room for a safe margin.
     """
-    return EPSILON if a.dtype.to_real() == torch.float64 else 1024 * EPSILON
+    working = a.g.precise(a.dtype)
+    return torch.finfo(working).eps * (1 if a.dtype == working else 1024)
 
 
 def repeat(g: Builder, count: Dim, step: Callable[..., Sequence[Tensor]], *state: Tensor) -> list[Tensor]:
@@ -147,7 +156,10 @@ def binary_scale(x: Tensor, *dims: int) -> Tensor:
     """A power of two near the largest magnitude. Dividing by it is exact, and keeps squares within range."""
     g = x.g
     exponent = g.op.Floor(g.log(g.reduce("ReduceMax", taxicab(x), dims, keepdim=True)) / math.log(2))
-    return 2.0 ** g.where(exponent > -1022, g.minimum(exponent, 1023), -1022)
+    least = round(math.log2(torch.finfo(x.dtype).tiny))
+    # Division flushes to zero on a GPU if the divisor's reciprocal is subnormal.
+    greatest = 1 - least if exponent.dtype == torch.float64 else -least
+    return 2.0 ** g.where(exponent > least, g.minimum(exponent, greatest), least)
 
 
 def length(x: Tensor, dim: int) -> Tensor:

@@ -7,7 +7,7 @@ import math
 import torch
 
 from atenforge.ops import Builder, Dim, Tensor, aten, lowers, same
-from atenforge.ops.linalg.matrices import MATRIX, identity, largest, nan_where, repeat, rounded, wide
+from atenforge.ops.linalg.matrices import MATRIX, identity, largest, nan_where, repeat, rounded, wide, widest
 from atenforge.ops.linalg.systems import wide_inverse
 
 # For a norm of at most 1, the first term left out is below 1 / 19!, or 8e-18.
@@ -34,13 +34,14 @@ def matrix_exp(g: Builder, a: Tensor) -> Tensor:
     """exp(A) = exp(A / 2ˢ)^(2ˢ), where each matrix has its own s (Moler and Van Loan 2003, method 3)."""
     if a.is_empty:
         return a
-    norm = largest(g.sum(abs(wide(a)), -2, keepdim=True), -1)
+    exact = widest(a)  # The number of squarings depends on the data, and each doubles the error.
+    norm = largest(g.sum(abs(exact), -2, keepdim=True), -1)
     finite = g.isfinite(norm)
     halvings = g.where(finite & (norm > 1), g.op.Ceil(g.log(norm) / math.log(2)), 0)
-    small, one = wide(a) * 0.5**halvings, identity(wide(a), *a.shape[-2:])
+    small, one = exact * 0.5**halvings, identity(exact, *a.shape[-2:])
 
     def horner(step: Dim, series: Tensor) -> list[Tensor]:
-        return [one + small @ series / g.tensor(_TAYLOR_DEGREE - step, torch.float64)]
+        return [one + small @ series / g.tensor(_TAYLOR_DEGREE - step, norm.dtype)]
 
     def square(step: Dim, power: Tensor) -> list[Tensor]:
         return [g.where(halvings > step, power @ power, power)]

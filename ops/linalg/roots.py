@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from atenforge.ops import Builder, Tensor, lowers
-from atenforge.ops.linalg.matrices import adjoint, rounded, wide
+from atenforge.ops.linalg.matrices import adjoint, rounded, widest
 from atenforge.ops.linalg.spectra import eigh, wide_svd
 
 
@@ -14,7 +14,7 @@ def _with_spectrum(g: Builder, vectors: Tensor, values: Tensor) -> Tensor:
 @lowers("aten::linalg_matrix_sqrth")
 def hermitian_root(g: Builder, a: Tensor) -> Tensor:
     """As in PyTorch, a negative eigenvalue counts as 0."""
-    values, vectors = eigh(g, wide(a), "L")
+    values, vectors = eigh(g, widest(a), "L")
     return rounded(_with_spectrum(g, vectors, g.sqrt(g.maximum(values, 0))), a)
 
 

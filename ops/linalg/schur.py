@@ -18,12 +18,12 @@ from atenforge.ops import Builder, Dim, Tensor
 from atenforge.ops.linalg import qr
 from atenforge.ops.linalg.blocks import full_length, peel, rest, with_shape
 from atenforge.ops.linalg.matrices import (
-    EPSILON,
     MATRIX,
     adjoint,
     column,
     corner,
     diagonal,
+    epsilon,
     grid,
     identity,
     phase,
@@ -35,7 +35,7 @@ _MOST_STEPS_A_ROW = 400
 # A kick is an arbitrary shift in place of Wilkinson's.
 _STEPS_BETWEEN_KICKS = 13
 # Stands for a subdiagonal entry of zero, so that every rotation is defined.
-_LEAST_COUPLING = 2.0**-300
+_LEAST_COUPLING = {torch.float32: 2.0**-50, torch.float64: 2.0**-300}
 
 
 class Schur(NamedTuple):
@@ -47,7 +47,7 @@ class Schur(NamedTuple):
 def factor(g: Builder, a: Tensor, *, vectors: bool) -> Schur:
     """For an A that is scaled to about 1, and has a row or more."""
     *batch, size, _ = a.shape
-    h, z = (x.to(torch.complex128) for x in _hessenberg(g, a))
+    h, z = (x.to(a.real.dtype.to_complex()) for x in _hessenberg(g, a))
 
     def deflate(_: Dim, h: Tensor, z: Tensor) -> list[Tensor]:
         active = h.shape[-1]
@@ -89,7 +89,7 @@ def _entry(h: Tensor, i: int, j: int) -> Tensor:
 
 def _is_coupled(h: Tensor) -> Tensor:
     """Whether the last row has an entry left of the diagonal."""
-    return taxicab(_entry(h, -1, -2)) > EPSILON
+    return taxicab(_entry(h, -1, -2)) > epsilon(h)
 
 
 def _shift(g: Builder, h: Tensor, step: Dim) -> Tensor:
@@ -107,7 +107,7 @@ def _shift(g: Builder, h: Tensor, step: Dim) -> Tensor:
 def _step(g: Builder, h: Tensor, shift: Tensor) -> tuple[Tensor, Tensor]:
     """R Q + s I, and Q."""
     i, j = grid(h)
-    shift = shift * (i == j).to(torch.float64)
+    shift = shift * (i == j).to(h.real.dtype)
     shifted = h - shift
     qh = _rotations(g, shifted)
     return g.op.Trilu(qh @ shifted) @ adjoint(qh) + shift, adjoint(qh)
@@ -121,14 +121,15 @@ def _rotations(g: Builder, h: Tensor) -> Tensor:
     """
     *batch, size, _ = h.shape
     couplings = diagonal(rest(h.real, -2))
-    couplings = with_shape(g.where(abs(couplings) < _LEAST_COUPLING, _LEAST_COUPLING, couplings), [*batch, size - 1])
+    least = _LEAST_COUPLING[couplings.dtype]
+    couplings = with_shape(g.where(abs(couplings) < least, least, couplings), [*batch, size - 1])
     # In the loop, u is one real row: its real parts, then its imaginary ones. That takes a quarter of the nodes.
     ht = g.transpose(h)
     columns = g.stack([g.cat([ht.real, -ht.imag], -1), g.cat([ht.imag, ht.real], -1)], -2)
     weights = g.unsqueeze(couplings, -1, -2)
     # units[k] is eₖ₊₁, once for the real part of p and once for the imaginary one.
     slots = g.unsqueeze(g.arange(size - 1), 1, 2) + g.unsqueeze(g.vector([1, size + 1]), 1)
-    units = (slots == g.arange(2 * size)).to(torch.float64)
+    units = (slots == g.arange(2 * size)).to(h.real.dtype)
 
     def rotate(k: Dim, u: Tensor) -> list[Tensor]:
         pivot = u @ g.transpose(g.select(columns, -3, k))
@@ -137,7 +138,7 @@ def _rotations(g: Builder, h: Tensor) -> Tensor:
         u /= radius
         return [u, u, radius]
 
-    start = g.expand((g.arange(2 * size) == 0).to(torch.float64), [*batch, 1, 2 * size])
+    start = g.expand((g.arange(2 * size) == 0).to(h.real.dtype), [*batch, 1, 2 * size])
     _, history, radii = g.loop(rotate, [start], count=size - 1)
     history, radii = (g.movedim(g.squeeze(x, -2), 0, -2) for x in (history, radii))
     u = g.complex(*g.split(g.cat([start, history], -2), -1, [size, size]))
@@ -147,4 +148,4 @@ def _rotations(g: Builder, h: Tensor) -> Tensor:
     sines = g.pad(g.unsqueeze(couplings, -1) / radii, {-2: (0, 1)})
     i, j = grid(h)
     rows = cosines.conj() * u
-    return g.complex(rows.real + sines * (j == i + 1).to(torch.float64), rows.imag)
+    return g.complex(rows.real + sines * (j == i + 1).to(h.real.dtype), rows.imag)

@@ -22,7 +22,7 @@ from atenforge.ops.linalg.matrices import (
     ranked,
     rounded,
     take_rows,
-    wide,
+    widest,
 )
 
 # Up to this many rows, Jacobi's method is the faster one.
@@ -40,6 +40,11 @@ def _finite(g: Builder, a: Tensor) -> Tensor:
     return g.where(g.isfinite(a), a, 0)
 
 
+def _suits_reduction(a: Tensor) -> bool:
+    """The tridiagonal method needs the range of float64."""
+    return not a.is_empty and a.real.dtype == torch.float64
+
+
 def _orthogonalize_rows(g: Builder, r: Tensor, *, vectors: bool, cosine: float) -> list[Tensor]:
     """J R, J and whether that failed.
 
@@ -53,7 +58,7 @@ def _orthogonalize_rows(g: Builder, r: Tensor, *, vectors: bool, cosine: float) 
         rows, rotations, failed = jacobi.orthogonalize_rows(g, start @ r, vectors=vectors, cosine=cosine)
         return [rows, rotations @ start if vectors else rotations, failed]
 
-    large = not r.is_empty and r.shape[-2] > _SMALL
+    large = _suits_reduction(r) and r.shape[-2] > _SMALL
     rows, rotations, failed = g.cond(
         large, from_eigenvectors, lambda: jacobi.orthogonalize_rows(g, r, vectors=vectors, cosine=cosine)
     )
@@ -61,15 +66,15 @@ def _orthogonalize_rows(g: Builder, r: Tensor, *, vectors: bool, cosine: float) 
 
 
 def wide_svd(g: Builder, a: Tensor, *, full_matrices: bool = False, vectors: bool = True) -> list[Tensor]:
-    """[S, U, Vᴴ] in float64, or [S] alone.
+    """[S, U, Vᴴ] in the widest float, or [S] alone.
 
     A = Q R, and rotations make the rows of J R = S Vᴴ orthogonal, so U = Q Jᴴ. Starting from R suits tall and wide
     matrices alike, and saves sweeps (Drmač and Veselić 2008).
     """
     height, width = a.shape[-2:]
     inner = g.sizes.min(height, width)
-    scale = binary_scale(wide(a), *MATRIX)
-    left = qr.factor(g, wide(a) / scale)
+    scale = binary_scale(widest(a), *MATRIX)
+    left = qr.factor(g, widest(a) / scale)
     cosine = 0 if a.dtype.to_real() == torch.float64 else _SINGLE_COSINE
     rows, rotations, failed = _orthogonalize_rows(g, left.r(inner), vectors=vectors, cosine=cosine)
     values, order = ranked(g.squeeze(length(rows, -1) * scale, -1), descending=True)
@@ -86,7 +91,7 @@ def wide_svd(g: Builder, a: Tensor, *, full_matrices: bool = False, vectors: boo
 
 
 def singular_values(g: Builder, a: Tensor) -> Tensor:
-    """In float64, largest first."""
+    """In the widest float, largest first."""
     return wide_svd(g, a, vectors=False)[0]
 
 
@@ -120,7 +125,7 @@ def legacy_svd(g: Builder, a: Tensor, some: bool, compute_uv: bool) -> tuple[Ten
 
 @lowers(aten._linalg_eigh.default, aten.linalg_eigh.default)
 def eigh(g: Builder, a: Tensor, triangle: str, vectors: bool = True) -> tuple[Tensor, Tensor]:
-    whole = hermitian_from_lower(wide(a if triangle.upper() == "L" else adjoint(a)))
+    whole = hermitian_from_lower(widest(a if triangle.upper() == "L" else adjoint(a)))
     scale = binary_scale(whole, *MATRIX)
     scaled = _finite(g, whole / scale)
 
@@ -134,7 +139,7 @@ def eigh(g: Builder, a: Tensor, triangle: str, vectors: bool = True) -> tuple[Te
         failed = g.any(g.isnan(values), -1)
         return [failed, values, basis] if vectors else [failed, values]
 
-    failed, values, *bases = g.cond(not a.is_empty and a.shape[-1] > _SMALL, by_reduction, by_rotations)
+    failed, values, *bases = g.cond(_suits_reduction(scaled) and a.shape[-1] > _SMALL, by_reduction, by_rotations)
     failed = with_shape(failed, a.shape[:-2]) | _is_broken(g, whole)
     values = with_shape(values, a.shape[:-1]) * g.squeeze(scale, -1)
     basis = nan_where(failed, with_shape(bases[0], a.shape)) if vectors else absent(g, a.dtype)

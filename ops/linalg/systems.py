@@ -54,7 +54,7 @@ def solve(g: Builder, a: Tensor, b: Tensor, *, left: bool = True) -> Tensor:
 
 
 def wide_inverse(g: Builder, a: Tensor) -> tuple[Tensor, Tensor]:
-    """The inverse in float64, and LAPACK's `info`."""
+    """The inverse in a wide dtype, and LAPACK's `info`."""
     lu = factor(g, a)
     return _solution(lu, identity(lu.packed, *a.shape[-2:])), lu.info
 

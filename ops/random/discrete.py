@@ -6,12 +6,13 @@ import math
 
 import torch
 
-from atenforge.ops import Builder, Dim, Like, Scalar, Tensor, aten, known, lowers, opmath, same
+from atenforge.ops import Builder, Dim, Like, Scalar, Tensor, UnsupportedError, aten, known, lowers, opmath, same
 from atenforge.ops.core.arguments import below, reject_if
-from atenforge.ops.random import source
+from atenforge.ops.random import plain, source
 from atenforge.ops.random.parameters import require_positive, require_probability
 
 _MOST_CATEGORIES = 2**24
+_INT32 = torch.iinfo(torch.int32)
 
 
 @lowers(aten.randint.low, aten.randint.low_generator)
@@ -55,19 +56,34 @@ def _largest_count(dtype: torch.dtype) -> int:
 def _integers(g: Builder, first: Dim, last: Dim, shape: list[Dim], dtype: torch.dtype) -> Tensor:
     """Uniform from `first` to `last`, both included. The span may exceed int64, so it is read as unsigned."""
     start, end = g.tensor(first, torch.int64), g.tensor(last, torch.int64)
-    draw = source.bits(g, shape)
-    if not same(last - first, 2**64 - 1):
-        draw = g.op.Mod(draw, (end - start + 1).to(torch.uint64))
+    draw = _offsets(g, first, last, shape)
     draw = (g.guard(start, first <= last, "the range of a random integer is empty") + draw.to(torch.int64)).to(dtype)
     if not dtype.is_floating_point or (known(-_largest_count(dtype) <= first) and known(last <= _largest_count(dtype))):
         return draw
-    rounded = draw.to(torch.float64).to(torch.int64)
+    rounded = draw.to(g.widest(dtype)).to(torch.int64)
     return g.where((rounded < start) | (rounded > end), (start // 2 + end // 2).to(dtype), draw)
+
+
+def _offsets(g: Builder, first: Dim, last: Dim, shape: list[Dim]) -> Tensor:
+    """Uniform from 0 to `last - first`."""
+    start, end = g.tensor(first, torch.int64), g.tensor(last, torch.int64)
+    if source.has_64_bits(g):
+        draw = source.bits(g, shape)
+        return draw if same(last - first, 2**64 - 1) else g.op.Mod(draw, (end - start + 1).to(torch.uint64))
+    too_wide = "this range of random integers needs more than the 32 bits that the runtime computes in"
+    if known(first < _INT32.min) or known(last > _INT32.max) or known(last - first > _INT32.max):
+        raise UnsupportedError(too_wide)
+    widest_offset = (end - start).to(torch.int32)  # Negative if it wraps round.
+    fits = True if isinstance(last - first, int) else (widest_offset >= 0) | (end < start)
+    return plain.integers_up_to(g, shape, g.guard(widest_offset, fits, too_wide))
 
 
 @lowers(aten.randperm.default, aten.randperm.generator)
 def randperm(g: Builder, n: Dim, dtype: torch.dtype | None) -> Tensor:
-    return _leaders(g, source.uniform(g, [n], torch.float64), n).to(dtype)
+    order = _leaders(g, source.uniform(g, [n], g.widest()), n)
+    if not source.has_64_bits(g):  # Short keys tie, and ties stay in order. So that order is made a random one too.
+        order = g.take(order, 0, _leaders(g, source.uniform(g, [n], torch.float32), n))
+    return order.to(dtype)
 
 
 @lowers(aten.bernoulli.default)
@@ -79,8 +95,11 @@ def bernoulli(g: Builder, p: Tensor) -> Tensor:
 def bernoulli_like(g: Builder, x: Tensor, p: Scalar | Tensor) -> Tensor:
     if not isinstance(p, Tensor):
         require_probability(p)
-    dtype = opmath(p.dtype) if isinstance(p, Tensor) and p.is_floating else torch.float64
-    return (source.uniform(g, x.shape, dtype) < g.tensor(p, dtype)).to(x.dtype)
+    if isinstance(p, Tensor) and p.is_floating:
+        draw = source.uniform(g, x.shape, opmath(p.dtype))
+    else:
+        draw = source.fine_uniform(g, x.shape)
+    return (draw < g.tensor(p, draw.dtype)).to(x.dtype)
 
 
 @lowers(aten.geometric.default)
@@ -88,7 +107,7 @@ def geometric(g: Builder, x: Tensor, p: Scalar) -> Tensor:
     """The number of trials up to the first success."""
     reject_if(same(p, 0) or same(p, 1), "a geometric distribution with a `p` of 0 or 1")
     require_probability(p)
-    rate = -g.log1p(-g.tensor(p, torch.float64))
+    rate = -g.log1p(-g.tensor(p, g.widest()))
     trials = g.op.Floor(source.standard_exponential(g, x.shape) / rate) + 1
     return (trials.to(torch.int64) if x.is_integral else trials).to(x.dtype)
 
@@ -101,7 +120,7 @@ def multinomial(g: Builder, weights: Tensor, count: Dim, replacement: bool) -> T
     reject_if(below(_MOST_CATEGORIES, weights.shape[-1]), "more than 2^24 categories")
     reject_if(not replacement and below(weights.shape[-1], count), "more draws than categories, without replacement")
     require_positive(count, "num_samples")
-    weights = weights.to(torch.float64)
+    weights = weights.to(g.widest())
     valid = g.all((weights >= 0) & (weights < math.inf)) & g.all(g.sum(weights, -1) > 0)
     weights = g.guard(weights, valid, "multinomial needs finite weights, none negative and not all zero")
     if replacement and not same(count, 1):
@@ -114,7 +133,7 @@ def _by_inversion(g: Builder, weights: Tensor, count: Dim) -> Tensor:
     """Bisects for the first running total beyond a uniform share of the whole."""
     totals = g.cumsum(weights, -1)
     shape = [*weights.shape[:-1], count]
-    targets = source.uniform(g, shape, torch.float64) * g.slice(totals, -1, -1)
+    targets = source.fine_uniform(g, shape) * g.slice(totals, -1, -1)
 
     def halve(_: Dim, first: Tensor, candidates: Tensor) -> list[Tensor]:
         half = g.op.Div(candidates, 2)

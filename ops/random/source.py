@@ -4,6 +4,8 @@ ONNX Runtime gives node k a linear congruential generator with the seed s + k. T
 then differ by 8e-6, all later ones are in arithmetic progression, and nodes of different subgraphs may draw the very
 same numbers. So the runtime supplies only a key for each op and run, and SplitMix64 (Steele, Lea and Flood 2014)
 makes each element from that key and the element's position.
+
+That takes 64 bits. A runtime that has none, and no CPU to fall back to, is asked for every element: see `plain.py`.
 """
 
 from __future__ import annotations
@@ -16,6 +18,7 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from atenforge.ops import Builder, Dim, Like, Tensor, opmath
+from atenforge.ops.random import plain
 from atenforge.ops.runtimes.onnxruntime.target import is_onnxruntime
 
 _GOLDEN_GAMMA = 0x9E3779B97F4A7C15
@@ -26,6 +29,10 @@ _STREAMS: weakref.WeakKeyDictionary[Builder, Iterator[int]] = weakref.WeakKeyDic
 
 def significant_bits(dtype: torch.dtype) -> int:
     return 1 - int(math.log2(torch.finfo(dtype).eps))
+
+
+def has_64_bits(g: Builder) -> bool:
+    return g.widest() == torch.float64
 
 
 def bits(g: Builder, shape: Sequence[Dim], count: int = 64) -> Tensor:
@@ -42,16 +49,25 @@ def uniform(g: Builder, shape: Sequence[Dim], dtype: torch.dtype) -> Tensor:
     if dtype.is_complex:
         return g.complex(uniform(g, shape, dtype.to_real()), uniform(g, shape, dtype.to_real()))
     count = significant_bits(dtype)
+    if not has_64_bits(g):
+        return (plain.digits(g, shape, min(count, plain.BITS)) * 2.0 ** -min(count, plain.BITS)).to(dtype)
     return (bits(g, shape, count).to(opmath(dtype)) * 2.0**-count).to(dtype)
 
 
+def fine_uniform(g: Builder, shape: Sequence[Dim]) -> Tensor:
+    """Uniform on [0, 1) in the widest float, and dense enough near 0 to be compared with any small probability."""
+    return uniform(g, shape, torch.float64) if has_64_bits(g) else plain.open_uniform(g, shape)
+
+
 def open_uniform(g: Builder, shape: Sequence[Dim]) -> Tensor:
-    """Uniform on (0, 1) in float64, for transforms that are singular at the ends."""
+    """Uniform on (0, 1) in the widest float, for transforms that are singular at the ends."""
+    if not has_64_bits(g):
+        return plain.open_uniform(g, shape)
     return (bits(g, shape, 52).to(torch.float64) + 0.5) * 2.0**-52
 
 
 def standard_exponential(g: Builder, shape: Sequence[Dim]) -> Tensor:
-    """Positive and finite, in float64."""
+    """Positive and finite, in the widest float."""
     return -g.log(open_uniform(g, shape))
 
 

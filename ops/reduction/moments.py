@@ -9,24 +9,24 @@ from typing import Any
 
 from atenforge.ops import HALVES, INT_TO_FLOAT, Builder, Dim, Scalar, Tensor, aten, lowers, opmath, same
 from atenforge.ops.core.arguments import differ, reject_if
-from atenforge.ops.reduction.sums import widened_if_long
+from atenforge.ops.reduction.sums import steady_mean, steady_sum, widened_if_long
 
 
 def moments(
     g: Builder, x: Tensor, dims: Sequence[int] | None, correction: Scalar, keepdim: bool
 ) -> tuple[Tensor, Tensor]:
     """The variance and the mean. Subtracting the mean first avoids the cancellation in E[x²] - E[x]²."""
-    mean = g.mean(x, dims, keepdim=True)
+    mean = steady_mean(g, x, dims, True, rows_too=True)
     deviation = x - mean
     first, *second = (part * part for part in deviation.parts or [deviation])
     squares = sum(second, first)
     if same(correction, 0):
-        variance = g.mean(squares, dims, keepdim)
+        variance = steady_mean(g, squares, dims, keepdim, rows_too=True)
     else:
         count = g.count(x, dims)
         # With no elements the variance is 0 / 0, even if the correction is negative.
         freedom = g.maximum(g.tensor(count - correction * g.sizes.min(count, 1), squares.dtype), 0)
-        variance = g.sum(squares, dims, keepdim) / freedom
+        variance = steady_sum(g, squares, dims, keepdim, rows_too=True) / freedom
     return variance, g.reshape(mean, variance.shape)
 
 

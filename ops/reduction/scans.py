@@ -14,7 +14,7 @@ import torch
 
 from atenforge.ops import PROMOTE, Builder, Dim, Tensor, aten, axis, known, lowers, opmath
 from atenforge.ops.core.arguments import reject_if
-from atenforge.ops.reduction.sums import DOUBLED, accumulated
+from atenforge.ops.reduction.sums import SINGLES, accumulated
 
 # Doubling passes over its input log2(n) times. Strips of this length make that input small, in few steps.
 _STRIP = 16
@@ -79,7 +79,24 @@ def scan_in_order(g: Builder, combine: Callable[[Tensor, Tensor], Tensor], x: Te
 def cumsum(g: Builder, x: Tensor, dim: int, *, dtype: torch.dtype | None) -> Tensor:
     """As in PyTorch, a float32 total runs in double precision, so that a long one doesn't drift."""
     x, dtype = accumulated(x, dtype)
-    return g.cumsum(x.to(DOUBLED.get(dtype)), dim).to(dtype)
+    if dtype not in SINGLES:
+        return g.cumsum(x, dim).to(dtype)
+    if g.precise(dtype) != dtype:
+        return g.cumsum(x.to(g.precise(dtype)), dim).to(dtype)
+    return _cumsum_in_two_parts(g, x, dim)
+
+
+def _cumsum_in_two_parts(g: Builder, x: Tensor, dim: int) -> Tensor:
+    """Splits each term into a head and a small rest. The heads lie on a grid so coarse that their sums are exact
+    (Rump, Ogita and Oishi 2008)."""
+    if x.parts:
+        return g.complex(*(_cumsum_in_two_parts(g, part, dim) for part in x.parts))
+    if _is_trivial(x, dim):
+        return x
+    shift = g.sum(abs(x), dim, keepdim=True) * 4
+    splits = shift < torch.finfo(x.dtype).max / 2
+    heads = g.where(splits, (x + shift) - shift, 0)
+    return g.cumsum(heads, dim) + g.cumsum(x - heads, dim)
 
 
 @lowers(aten.cumprod.default)
@@ -87,7 +104,8 @@ def cumprod(g: Builder, x: Tensor, dim: int, *, dtype: torch.dtype | None) -> Te
     x, dtype = accumulated(x, dtype)
     if _is_trivial(x, dim):
         return x.to(dtype)
-    x = x.to(DOUBLED.get(dtype))
+    if dtype in SINGLES:  # As in PyTorch, a product that leaves the range of float32 can come back.
+        x = x.to(g.widest(dtype))
     product = scan_in_strips(g, operator.mul, x, dim)
     if not x.is_integral:
         (product,) = g.cond(

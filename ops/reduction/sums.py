@@ -26,8 +26,10 @@ from atenforge.ops.core.arguments import differ, reject_if
 from atenforge.ops.core.promotion import narrow
 from atenforge.ops.runtimes.onnxruntime.repairs.integer_reductions import product_by_halving
 
-DOUBLED = {torch.float32: torch.float64, torch.complex64: torch.complex128}
+SINGLES = (torch.float32, torch.complex64)
 _LONG, _LANES = 4096, 16
+# Two rounds of sums of this many terms leave one in `_LONG` of them.
+_BLOCK = 64
 
 
 def accumulated(x: Tensor, dtype: torch.dtype | None) -> tuple[Tensor, torch.dtype]:
@@ -37,16 +39,44 @@ def accumulated(x: Tensor, dtype: torch.dtype | None) -> tuple[Tensor, torch.dty
 
 
 def widened_if_long(g: Builder, x: Tensor, dims: Sequence[int] | None, *, rows_too: bool = False) -> Tensor:
-    """`x` in double precision, if its sum over `dims` may be long enough to drift. Runtimes add term by term, which
-    loses a percent over a million terms, where PyTorch adds in a tree.
+    """`x` in the most precise float, if its sum over `dims` may be long enough to drift. Runtimes add term by term,
+    which loses a percent over a million terms, where PyTorch adds in a tree.
 
     Contiguous rows are summed in many lanes at once, and are the fast path of pooling and normalization. Unless
     `rows_too`, they are widened only when certainly very long.
     """
+    return x.to(g.precise(x.dtype)) if _may_drift(g, x, dims, rows_too) else x
+
+
+def _may_drift(g: Builder, x: Tensor, dims: Sequence[int] | None, rows_too: bool) -> bool:
     over, count = axes(dims, x.rank), g.count(x, dims)
     in_rows = not rows_too and 0 < len(over) < x.rank and over[0] == x.rank - len(over)
-    is_long = known(count > _LONG * _LANES) if in_rows else not known(count <= _LONG)
-    return x.to(DOUBLED.get(x.dtype)) if is_long else x
+    return x.dtype in SINGLES and (known(count > _LONG * _LANES) if in_rows else not known(count <= _LONG))
+
+
+def _needs_tree(g: Builder, x: Tensor, dims: Sequence[int] | None, rows_too: bool) -> bool:
+    return _may_drift(g, x, dims, rows_too) and g.precise(x.dtype) == x.dtype and not x.is_empty
+
+
+def steady_sum(g: Builder, x: Tensor, dims: Sequence[int] | None, keepdim: bool, *, rows_too: bool = False) -> Tensor:
+    """The sum of what `widened_if_long` gives. If that found no wider dtype, the terms are added in a tree."""
+    if not _needs_tree(g, x, dims, rows_too):
+        return g.sum(x, dims, keepdim)
+    over = axes(dims, x.rank)
+    kept = [dim for dim in range(x.rank) if dim not in over]
+    terms = g.flatten(g.permute(x, [*kept, *over]), len(kept))
+    count = g.sizes.max((terms.shape[-1] + _BLOCK - 1) // _BLOCK, 1)
+    for blocks in (count, (count + _BLOCK - 1) // _BLOCK):
+        padded = g.pad(terms, {-1: (0, blocks * _BLOCK - terms.shape[-1])})
+        terms = g.sum(g.unflatten(padded, -1, [blocks, _BLOCK]), -1)
+    total = g.sum(terms, -1)
+    return g.unsqueeze(total, *over) if keepdim else total
+
+
+def steady_mean(g: Builder, x: Tensor, dims: Sequence[int] | None, keepdim: bool, *, rows_too: bool = False) -> Tensor:
+    if not _needs_tree(g, x, dims, rows_too):
+        return g.mean(x, dims, keepdim)
+    return steady_sum(g, x, dims, keepdim, rows_too=rows_too) / g.count(x, dims)
 
 
 def rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
@@ -59,7 +89,7 @@ def sum_(
 ) -> Tensor:
     x, dtype = accumulated(x, dtype)
     x = x if dtype in HALVES else widened_if_long(g, x, dims or None)
-    return rounded(g.sum(x, dims or None, keepdim), dtype)
+    return rounded(steady_sum(g, x, dims or None, keepdim), dtype)
 
 
 @lowers(aten.mean.default, aten.mean.dim)
@@ -69,7 +99,7 @@ def mean(
     dtype = dtype or x.dtype
     reject_if(is_integral(dtype), f"a mean in {dtype}")
     x = x.to(opmath(dtype)) if dtype in HALVES else widened_if_long(g, x.to(dtype), dims or None)
-    return rounded(g.mean(x, dims or None, keepdim), dtype)
+    return rounded(steady_mean(g, x, dims or None, keepdim), dtype)
 
 
 @lowers(aten.nansum.default)

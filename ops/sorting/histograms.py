@@ -11,6 +11,8 @@ from atenforge.ops import Builder, Dim, Scalar, Tensor, aten, known, lowers, opm
 from atenforge.ops.core.arguments import reject_if
 from atenforge.ops.sorting.searching import searchsorted
 
+_SPLITTERS = {torch.float32: 2**12 + 1, torch.float64: 2**27 + 1}
+
 
 def _tally(g: Builder, bins: Tensor, count: Dim, weights: Tensor | None) -> Tensor:
     """The weight, or the number of elements, in each bin. Bin number `count` is for what is to be left out."""
@@ -62,11 +64,11 @@ def histc(g: Builder, x: Tensor, count: int, low: Scalar, high: Scalar) -> Tenso
 
 
 def _fused_multiply_add(g: Builder, step: Tensor, times: Tensor, start: Tensor) -> Tensor:
-    """start + step * times, rounded once, for whole `times` below 2^26."""
-    if step.dtype != torch.float64:
-        return (step.to(torch.float64) * times + start.to(torch.float64)).to(step.dtype)
+    """start + step * times, rounded once, for whole `times` that have at most half the bits of their dtype."""
+    if step.dtype != times.dtype:
+        return (step.to(times.dtype) * times + start.to(times.dtype)).to(step.dtype)
     # Veltkamp's split makes both products exact, and Knuth's two-sum recovers the error of the larger one's addition.
-    shifted = step * float(2**27 + 1)
+    shifted = step * float(_SPLITTERS[step.dtype])
     head = shifted - (shifted - step)
     total = start + head * times
     added = total - start
@@ -75,12 +77,13 @@ def _fused_multiply_add(g: Builder, step: Tensor, times: Tensor, start: Tensor) 
 
 def _even_edges(g: Builder, x: Tensor, count: int, span: Sequence[float] | None) -> Tensor:
     """To the last bit what `torch.linspace` gives, since that decides the bin of an element on an edge."""
+    wide = g.precise(x.dtype) if span is None and count < _SPLITTERS[torch.float32] else g.widest(x.dtype)
     if span is None:
-        bounds = [bound.to(torch.float64) for bound in _span(g, x, [0, 1])]
+        bounds = [bound.to(wide) for bound in _span(g, x, [0, 1])]
     else:
         bounds = [g.tensor(bound, torch.float64) for bound in span]
     low, high = (bound.to(x.dtype) for bound in _widened(g, bounds, margin=0.5))
-    places = g.arange(count + 1, torch.float64)
+    places = g.arange(count + 1, wide)
     from_low = places < (count + 1) // 2
     times, start = g.where(from_low, places, places - count), g.where(from_low, low, high)
     return _fused_multiply_add(g, (high - low) / count, times, start)

@@ -20,14 +20,15 @@ def _top(g: Builder, keys: Tensor, k: Dim, dim: int, largest: bool) -> list[Tens
 
 
 def _float_order(g: Builder, x: Tensor, k: Dim, dim: int, largest: bool) -> Tensor:
-    if x.dtype != torch.float64:
+    wide = torch.float32 if x.dtype in HALVES else g.precise(x.dtype)
+    if wide != x.dtype:
         # A wider dtype has room for infinity among its finite numbers, which frees its own to stand for NaN.
-        wide = torch.float32 if x.dtype in HALVES else torch.float64
         keys = g.where(g.isnan(x), math.inf, g.minimum(x.to(wide), torch.finfo(wide).max))
         return _top(g, keys, k, dim, largest)[1]
     nans = g.isnan(x)
     by_value = _top(g, g.where(nans, math.inf, x), x.shape[dim], dim, largest)[1]
-    return g.gather(by_value, dim, _top(g, g.gather(nans, dim, by_value), k, dim, largest)[1])
+    flags = nans.to(x.dtype) if x.dtype == torch.float32 else nans  # A device may sort nothing but floats.
+    return g.gather(by_value, dim, _top(g, g.gather(flags, dim, by_value), k, dim, largest)[1])
 
 
 @lowers(aten.topk.default)

@@ -32,7 +32,8 @@ def bisect(g: Builder, sequences: Tensor, values: Tensor, lies_after: Callable[[
         return [g.op.Div(widest, 2), g.where(onward, middle + 1, start), g.where(onward, end, middle)]
 
     state = [g.tensor(length), zeros, g.full(values.shape, length, torch.int64)]
-    return g.loop(halve, state, while_=lambda widest, *_: widest > 0)[1]
+    enough = length.bit_length() if isinstance(length, int) else None
+    return g.loop(halve, state, while_=lambda widest, *_: widest > 0, enough=enough)[1]
 
 
 @lowers(aten.searchsorted.Tensor, aten.searchsorted.Scalar, promotion=NO_OPMATH)

@@ -5,18 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+import torch
+
 from atenforge.ops import INT_TO_FLOAT, Builder, Tensor, aten, lowers
 from atenforge.ops.elementwise.numerics import negated_where
 from atenforge.ops.special import envelopes
 from atenforge.ops.special.constants import digamma_at
 from atenforge.ops.special.envelopes import DECAY_START, WAVE_START
-from atenforge.ops.special.precision import in_float64, piecewise, polynomial
+from atenforge.ops.special.precision import is_single, piecewise, polynomial, precisely
 
-# The series of I has no cancellation, so it serves until the asymptotic one is exact in float64.
-_GROWTH_START = 20.0
+# The series of I has no cancellation, so it serves until the asymptotic one is exact: from here on, with so many terms.
+_GROWTH = {torch.float32: (9.0, 14), torch.float64: (20.0, 24)}
 _ORDINARY, _MODIFIED = -1, 1
-# A term this small, where the first is 1, is lost in float64.
-_NEGLIGIBLE = 1e-18
+# A term this small, where the first is 1, is lost.
+_NEGLIGIBLE = {torch.float32: 1e-9, torch.float64: 1e-18}
 
 
 def first_kind(g: Builder, x: Tensor, order: int) -> Tensor:
@@ -36,13 +38,14 @@ def second_kind(g: Builder, x: Tensor, order: int) -> Tensor:
 def growing(g: Builder, x: Tensor, order: int, *, scaled: bool = False) -> Tensor:
     """I, or if `scaled`, exp(-|x|) I."""
     size = abs(x)
+    start, count = _GROWTH[x.dtype]
     coefficients = [1.0]  # DLMF 10.40.1
-    for k in range(1, 24):
+    for k in range(1, count):
         coefficients.append(coefficients[-1] * ((2 * k - 1) ** 2 - 4 * order**2) / (8 * k))
     far = _with_parity(g, polynomial(1 / size, coefficients) / (g.sqrt(size) * math.sqrt(math.tau)), x, order)
-    near = _power_series(x, order, _MODIFIED, _GROWTH_START)
+    near = _power_series(x, order, _MODIFIED, start)
     near, far = (near * g.exp(-size), far) if scaled else (near, far * g.exp(size))
-    return g.where(size > _GROWTH_START, far, near)
+    return g.where(size > start, far, near)
 
 
 def decaying(g: Builder, x: Tensor, order: int, *, scaled: bool = False) -> Tensor:
@@ -59,7 +62,7 @@ def _power_series(
 ) -> Tensor:
     """J or I for |x| <= reach (DLMF 10.2.2, 10.25.2), with term k multiplied by `weight(k)`."""
     terms = [1.0]
-    while abs(terms[-1]) * (reach / 2) ** (2 * len(terms) - 2) > _NEGLIGIBLE:
+    while abs(terms[-1]) * (reach / 2) ** (2 * len(terms) - 2) > _NEGLIGIBLE[x.dtype]:
         terms.append(terms[-1] * sign / (len(terms) * (len(terms) + order)))
     half = x / 2
     total = polynomial(half * half, [term * weight(k) for k, term in enumerate(terms)])
@@ -83,7 +86,7 @@ def _with_parity(g: Builder, value: Tensor, x: Tensor, order: int) -> Tensor:
 
 def _lowering(function: Callable[..., Tensor], order: int, *ops: object, **options: bool) -> Callable[..., Tensor]:
     @lowers(*ops, promotion=INT_TO_FLOAT)
-    @in_float64
+    @precisely
     def of_order(g: Builder, x: Tensor) -> Tensor:
         return function(g, x, order, **options)
 
@@ -105,13 +108,13 @@ k1e = _lowering(decaying, 1, aten.special_scaled_modified_bessel_k1.default, sca
 
 
 @lowers(aten.special_spherical_bessel_j0.default, promotion=INT_TO_FLOAT)
-@in_float64
+@precisely
 def spherical_j0(g: Builder, x: Tensor) -> Tensor:
     return piecewise(g, (x == 0, 1), (g.isinf(x), 0), otherwise=g.op.Sin(x) / x)
 
 
 @lowers(aten.special_airy_ai.default, promotion=INT_TO_FLOAT)
-@in_float64
+@precisely
 def airy_ai(g: Builder, x: Tensor) -> Tensor:
     """Away from zero, a Bessel function of order 1/3 (DLMF 9.6.2, 9.6.6)."""
     root = g.sqrt(abs(x))
@@ -123,14 +126,14 @@ def airy_ai(g: Builder, x: Tensor) -> Tensor:
         (g.isinf(x), math.nan),
         ((x > 0) & (zeta > DECAY_START), envelopes.decaying(zeta, 1 / 3) * g.exp(-zeta) / (2 * scale)),
         (zeta > WAVE_START, envelopes.wave(g, zeta, 1 / 3, math.pi / 4) / scale),
-        otherwise=polynomial(cube, _airy_series(0)) - x * polynomial(cube, _airy_series(1)),
+        otherwise=polynomial(cube, _airy_series(x, 0)) - x * polynomial(cube, _airy_series(x, 1)),
     )
 
 
-def _airy_series(power: int) -> list[float]:
+def _airy_series(x: Tensor, power: int) -> list[float]:
     """The sizes of the Maclaurin coefficients of x^power, x^(power + 3) and so on (DLMF 9.4.1)."""
     third = (2 - power) / 3
     terms = [3**-third / math.gamma(third)]
-    for n in range(power + 3, 48, 3):
+    for n in range(power + 3, 33 if is_single(x) else 48, 3):
         terms.append(terms[-1] / (n * (n - 1)))
     return terms

@@ -9,31 +9,35 @@ import operator
 import torch
 
 from atenforge.ops import INT_TO_FLOAT, Builder, Dim, Tensor, aten, lowers
+from atenforge.ops.elementwise.numerics import literal
+from atenforge.ops.elementwise.powers import repeated_product
 from atenforge.ops.special.constants import EULER_GAMMA, bernoulli_number, zeta_minus_one
-from atenforge.ops.special.precision import in_float64, piecewise, polynomial
+from atenforge.ops.special.precision import is_single, piecewise, polynomial, precisely
 
 # From here on the asymptotic series, with the Bernoulli numbers of these indices, are exact in float64.
 _FAR = 10
 _EVEN = range(2, 20, 2)
 _LARGEST_FACTORIAL = 170
+_MOST_FACTORS = 16
 # Nearer to zero, log |gamma(x)| is -log |x| on both sides, and the reflection's quotient could overflow.
-_NEAR_ZERO = 1e-100
+_NEAR_ZERO = {torch.float32: 1e-20, torch.float64: 1e-100}
 # Beyond this s, PyTorch gives NaN for a zeta(s, q) that underflows.
 _LARGEST_EXPONENT = 2.5e13
 
 
 @lowers(aten.lgamma.default, aten.special_gammaln.default, promotion=INT_TO_FLOAT)
-@in_float64
+@precisely
 def lgamma(g: Builder, x: Tensor) -> Tensor:
     """log |gamma(x)|, by reflection for negative x (DLMF 5.5.3)."""
     size = abs(x)
     direct = log_gamma_of_positive(g, size)
     reflected = g.log(math.pi / abs(g.op.Sin(_angle_from_pole(g, x)))) - g.log(size) - direct
-    return piecewise(g, (_is_pole(g, x) | g.isinf(x), math.inf), (x < -_NEAR_ZERO, reflected), otherwise=direct)
+    is_infinite = _is_pole(g, x) | g.isinf(x)
+    return piecewise(g, (is_infinite, math.inf), (x < -_NEAR_ZERO[x.dtype], reflected), otherwise=direct)
 
 
 @lowers(aten.mvlgamma.default, aten.special_multigammaln.default, promotion=INT_TO_FLOAT)
-@in_float64
+@precisely
 def mvlgamma(g: Builder, x: Tensor, p: int) -> Tensor:
     terms = lgamma(g, g.unsqueeze(x, -1) - g.arange(p, x.dtype) / 2)
     return g.sum(terms, -1) + p * (p - 1) / 4 * math.log(math.pi)
@@ -44,16 +48,23 @@ def log_gamma_of_positive(g: Builder, x: Tensor) -> Tensor:
     nearest = g.op.Round(x)
     z = x - nearest
     near = log_gamma_near_two(z) - g.where(nearest < 2, g.log1p(z), 0) - g.where(nearest < 1, g.log(x), 0)
+    if is_single(x):
+        # Down the recurrence to the Taylor series. On the way up to Stirling's, two digits would cancel.
+        falling = functools.reduce(operator.mul, (g.where(nearest > k, z + k, 1) for k in range(2, _FAR)))
+        return piecewise(g, (nearest <= 2, near), (x < _FAR, near + g.log(falling)), otherwise=_stirling(g, x))
     shift = _FAR - 2
-    y = g.where(x < _FAR, x + shift, x)
-    stirling = (y - 0.5) * (g.log(y) - 1) + (stirling_remainder(y) + (math.log(math.tau) - 1) / 2)
+    stirling = _stirling(g, g.where(x < _FAR, x + shift, x))
     rising = functools.reduce(operator.mul, (x + k for k in range(shift)))
     return piecewise(g, (nearest <= 2, near), (x < _FAR, stirling - g.log(rising)), otherwise=stirling)
 
 
+def _stirling(g: Builder, x: Tensor) -> Tensor:
+    return (x - 0.5) * (g.log(x) - 1) + (stirling_remainder(x) + (math.log(math.tau) - 1) / 2)
+
+
 def log_gamma_near_two(z: Tensor) -> Tensor:
     """log gamma(2 + z), for |z| <= 1/2 (DLMF 5.7.3)."""
-    return z * polynomial(z, _taylor_series_at_two())
+    return z * polynomial(z, _taylor_series_at_two()[: 12 if is_single(z) else None])
 
 
 @functools.cache
@@ -63,17 +74,21 @@ def _taylor_series_at_two() -> list[float]:
 
 def stirling_remainder(x: Tensor) -> Tensor:
     """What Stirling's formula leaves out of log gamma(x), for x >= 10 (DLMF 5.11.1)."""
-    return polynomial(1 / (x * x), [float(bernoulli_number(k) / (k * (k - 1))) for k in _EVEN]) / x
+    return polynomial(1 / (x * x), [float(bernoulli_number(k) / (k * (k - 1))) for k in _indices(x)]) / x
+
+
+def _indices(x: Tensor) -> range:
+    return _EVEN[:3] if is_single(x) else _EVEN
 
 
 @lowers(aten.digamma.default, aten.special_digamma.default, aten.special_psi.default, promotion=INT_TO_FLOAT)
-@in_float64
+@precisely
 def digamma(g: Builder, x: Tensor) -> Tensor:
     """The asymptotic series (DLMF 5.11.2), ten steps of the recurrence away, and by reflection for negative x."""
     y = g.where(x < 0, 1 - x, x)
     far = y + _FAR
     square = 1 / (far * far)
-    series = g.log(far) - 0.5 / far - square * polynomial(square, [float(bernoulli_number(k) / k) for k in _EVEN])
+    series = g.log(far) - 0.5 / far - square * polynomial(square, [float(bernoulli_number(k) / k) for k in _indices(x)])
     direct = series - functools.reduce(operator.add, (1 / (y + k) for k in reversed(range(_FAR))))
     angle = _angle_from_pole(g, x)
     reflected = direct - math.pi * g.op.Sin(math.pi / 2 - abs(angle)) / g.op.Sin(angle)
@@ -85,7 +100,7 @@ def polygamma(g: Builder, n: int, x: Tensor) -> Tensor:
     if n < 2:
         return _trigamma(g, x) if n else digamma(g, x)
     factorial = float(math.factorial(n)) if n <= _LARGEST_FACTORIAL else math.inf
-    wide = x.to(torch.float64)
+    wide = x.to(g.precise(x.dtype))
     return (zeta(g, g.tensor(n + 1, wide.dtype), wide) * (factorial if n % 2 else -factorial)).to(x.dtype)
 
 
@@ -96,7 +111,7 @@ def polygamma_in_place(g: Builder, x: Tensor, n: int) -> Tensor:
 
 
 def _trigamma(g: Builder, x: Tensor) -> Tensor:
-    wide = x.to(torch.float64)
+    wide = x.to(g.precise(x.dtype))
     direct = _zeta_of_positive(g, g.tensor(2, wide.dtype), g.where(wide < 0, 1 - wide, wide))
     # At the poles PyTorch's result is finite, because it rounds pi x before it takes the sine.
     angle = g.where(_is_pole(g, wide), (x * math.pi).to(wide.dtype), _angle_from_pole(g, wide))
@@ -107,7 +122,7 @@ def _trigamma(g: Builder, x: Tensor) -> Tensor:
 @lowers(
     aten.special_zeta.default, aten.special_zeta.self_scalar, aten.special_zeta.other_scalar, promotion=INT_TO_FLOAT
 )
-@in_float64
+@precisely
 def zeta(g: Builder, s: Tensor, q: Tensor) -> Tensor:
     """The sum of (q + k)^-s over k >= 0."""
 
@@ -117,7 +132,8 @@ def zeta(g: Builder, s: Tensor, q: Tensor) -> Tensor:
         return [g.where(q < 0, total + (-1.0) ** s * (below - beyond), total)]
 
     total = _zeta_of_positive(g, s, g.where(q < 0, q - g.op.Floor(q), q))
-    (whole,) = g.cond(g.any(q < 0), negative_terms, lambda: [total])
+    # A device without loops has no cheap branches either.
+    (whole,) = g.cond(g.any(q < 0) if g.target.has_loops else True, negative_terms, lambda: [total])
     return piecewise(
         g,
         (s == 1, math.inf),
@@ -138,12 +154,20 @@ def _zeta_of_positive(g: Builder, s: Tensor, q: Tensor) -> Tensor:
     def one_term_of_each(i: Dim, head: Tensor, series: Tensor) -> list[Tensor]:
         k = g.tensor(_FAR - i, q.dtype)
         top = s + 2 * k
-        return [head + (q + (k - 1)) ** -s, series * (top * (top - 1)) * square + g.select(weights, 0, i)]
+        return [head + _inverse_power(q + (k - 1), s), series * (top * (top - 1)) * square + g.select(weights, 0, i)]
 
     zeros = g.full(g.broadcast_shape(s.shape, q.shape), 0, q.dtype)
     head, series = g.loop(one_term_of_each, [zeros, zeros], count=_FAR)
     power = far ** (1 - s)
     return head + g.where(power == 0, 0, power * (1 / (s - 1) + 0.5 / far + series * s * square))
+
+
+def _inverse_power(x: Tensor, s: Tensor) -> Tensor:
+    """x^-s. A GPU's Pow is exp(-s log x), whose error grows with that logarithm, which float32 can't spare."""
+    order = literal(s)
+    if is_single(x) and order is not None and order in range(1, _MOST_FACTORS + 1):
+        return 1 / repeated_product(x, int(order.real))
+    return x**-s
 
 
 def _is_pole(g: Builder, x: Tensor) -> Tensor:

@@ -6,28 +6,30 @@ import functools
 import math
 from fractions import Fraction
 
+import torch
+
 from atenforge.ops import PROMOTE, Builder, Dim, Tensor, aten, lowers
 from atenforge.ops.elementwise.error_function import erfcx
 from atenforge.ops.special import gamma
-from atenforge.ops.special.precision import in_float64, piecewise, polynomial
+from atenforge.ops.special.precision import is_single, piecewise, polynomial, precisely
 
 # Near x = a, the series and the continued fraction need about sqrt(a) terms. From this a on, Temme's expansion
-# serves there, so that a fixed number of terms is enough for float64 everywhere.
+# serves there, so that a fixed number of terms is enough everywhere.
 _LARGE = 20.0
-_TERMS = 60
-_UNIFORM_TERMS = 28
+_TERMS = {torch.float32: 32, torch.float64: 60}
+_UNIFORM_TERMS = {torch.float32: 14, torch.float64: 28}
 # Below this x, the continued fraction is too slow.
 _SMALL = 2.0
 
 
 @lowers(aten.igamma.default, aten.special_gammainc.default, promotion=PROMOTE)
-@in_float64
+@precisely
 def igamma(g: Builder, a: Tensor, x: Tensor) -> Tensor:
     return _with_limits(g, a, x, _lower_and_upper(g, a, x)[0], at_zero=0.0)
 
 
 @lowers(aten.igammac.default, aten.special_gammaincc.default, promotion=PROMOTE)
-@in_float64
+@precisely
 def igammac(g: Builder, a: Tensor, x: Tensor) -> Tensor:
     return _with_limits(g, a, x, _lower_and_upper(g, a, x)[1], at_zero=1.0)
 
@@ -67,21 +69,21 @@ def _expansions(g: Builder, a: Tensor, x: Tensor) -> list[Tensor]:
     over n >= 1, each from its last term to its first."""
 
     def step(i: Dim, series: Tensor, fraction: Tensor, alternating: Tensor) -> list[Tensor]:
-        n = g.tensor(_TERMS - i, a.dtype)
+        n = g.tensor(_TERMS[a.dtype] - i, a.dtype)
         return [
             1 + series * x / (a + n),
             (n - a) / (x - a + (2 * n + 1) - fraction) * n,
             (1 / (a + n) + alternating) * x / -n,
         ]
 
-    return g.loop(step, [g.full((x - a).shape, 0, a.dtype)] * 3, count=_TERMS)
+    return g.loop(step, [g.full((x - a).shape, 0, a.dtype)] * 3, count=_TERMS[a.dtype])
 
 
 def _deviance(g: Builder, a: Tensor, x: Tensor) -> Tensor:
     """r - 1 - log r for r = x / a. Near r = 1 the terms cancel, so log r is expanded as 2 atanh((r - 1) / (r + 1))."""
     excess = (x - a) / a
     t = excess / (2 + excess)
-    series = t * (excess - t * t * polynomial(t * t, [2 / k for k in range(3, 37, 2)]))
+    series = t * (excess - t * t * polynomial(t * t, [2 / k for k in range(3, 19 if is_single(a) else 37, 2)]))
     return g.where(abs(excess) < 0.5, series, excess - g.log(x / a))
 
 
@@ -89,24 +91,25 @@ def _uniform_expansion(g: Builder, a: Tensor, x: Tensor, deviance: Tensor, weigh
     """P where x < a, and otherwise Q: Temme's expansion, as Gil, Segura and Temme (2012) sum it."""
     sign = g.where(x < a, -1, g.tensor(1, a.dtype))
     eta = sign * g.sqrt(2 * deviance)
-    coefficients = g.tensor(_temme_series(), a.dtype)
+    count = _UNIFORM_TERMS[a.dtype]
+    coefficients = g.tensor(_temme_series(count), a.dtype)
 
     def step(i: Dim, total: Tensor, current: Tensor, following: Tensor) -> list[Tensor]:
-        m = _UNIFORM_TERMS - i
+        m = count - i
         term = following * (m + 1) / a + g.select(coefficients, 0, m)
         return [total * eta + term, term, current]
 
-    total, _, _ = g.loop(step, [g.full(eta.shape, 0, a.dtype)] * 3, count=_UNIFORM_TERMS)
+    total, _, _ = g.loop(step, [g.full(eta.shape, 0, a.dtype)] * 3, count=count)
     return g.exp(-a * deviance) * erfcx(g, g.sqrt(a * deviance)) / 2 + sign * weight * total
 
 
 @functools.cache
-def _temme_series() -> list[float]:
+def _temme_series(degree: int) -> list[float]:
     """The Taylor series of eta / u, where eta^2 / 2 = u - log(1 + u), and so u u' = eta (1 + u)."""
     u = [Fraction(0), Fraction(1)]
-    for k in range(2, _UNIFORM_TERMS + 2):
+    for k in range(2, degree + 2):
         u.append((u[k - 1] - sum(j * u[j] * u[k + 1 - j] for j in range(2, k))) / (k + 1))
     quotient = [Fraction(1)]
-    for k in range(1, _UNIFORM_TERMS + 1):
+    for k in range(1, degree + 1):
         quotient.append(-sum((u[j + 1] * quotient[k - j] for j in range(1, k + 1)), Fraction(0)))
     return [float(coefficient) for coefficient in quotient]

@@ -1,4 +1,4 @@
-"""What the special functions share: float64 arithmetic, long series, and a way to list cases."""
+"""What the special functions share: wide arithmetic, long series, and a way to list cases."""
 
 from __future__ import annotations
 
@@ -16,15 +16,20 @@ Function = TypeVar("Function", bound=Callable[..., Tensor])
 _LONGEST_UNROLLED = 9
 
 
-def in_float64(body: Function) -> Function:
-    """Runs `body` on its tensors in float64, and rounds the result to their dtype."""
+def precisely(body: Function) -> Function:
+    """Runs `body` on its tensors in the most precise float, and rounds the result to their dtype."""
 
     @functools.wraps(body)
     def widened(g: Builder, *args: Any) -> Tensor:
         dtype = next(x.dtype for x in args if isinstance(x, Tensor))
-        return body(g, *(x.to(torch.float64) if isinstance(x, Tensor) else x for x in args)).to(dtype)
+        return body(g, *(x.to(g.precise(dtype)) if isinstance(x, Tensor) else x for x in args)).to(dtype)
 
     return cast(Function, widened)
+
+
+def is_single(x: Tensor) -> bool:
+    """Whether the arithmetic is float32's, where series are shorter and give way to each other elsewhere."""
+    return x.dtype == torch.float32
 
 
 def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:

@@ -8,7 +8,7 @@ import math
 from atenforge.ops import INT_TO_FLOAT, Builder, Tensor, aten, lowers
 from atenforge.ops.elementwise.error_function import erfcx, exp_of_square
 from atenforge.ops.elementwise.numerics import negated_where
-from atenforge.ops.special.precision import in_float64, piecewise, polynomial
+from atenforge.ops.special.precision import is_single, piecewise, polynomial, precisely
 
 _ROOT_HALF = math.sqrt(0.5)
 # The constant of Winitzki's approximation to erf, whose inverse is good to 0.4%.
@@ -33,13 +33,13 @@ def _scaled_tail(g: Builder, x: Tensor) -> Tensor:
 
 
 @lowers(aten.erfinv.default, aten.special_erfinv.default, promotion=INT_TO_FLOAT)
-@in_float64
+@precisely
 def erfinv(g: Builder, y: Tensor) -> Tensor:
     return _inverse_erf(g, y, 1 - abs(y))
 
 
 @lowers(aten.special_ndtri.default, promotion=INT_TO_FLOAT)
-@in_float64
+@precisely
 def ndtri(g: Builder, p: Tensor) -> Tensor:
     return _inverse_erf(g, 2 * p - 1, 2 * g.minimum(p, 1 - p)) * math.sqrt(2)
 
@@ -47,7 +47,7 @@ def ndtri(g: Builder, p: Tensor) -> Tensor:
 def _inverse_erf(g: Builder, y: Tensor, tail: Tensor) -> Tensor:
     """`tail` is 1 - |y|, which the caller may know to more digits than y."""
     far = negated_where(g, y < 0, g.where(tail == 0, math.inf, _inverse_erfc(g, tail)))
-    return g.where(tail < 0.5, far, y * polynomial(y * y, _inverse_erf_series()))
+    return g.where(tail < 0.5, far, y * polynomial(y * y, _inverse_erf_series()[: 11 if is_single(y) else None]))
 
 
 def _inverse_erfc(g: Builder, tail: Tensor) -> Tensor:

@@ -128,7 +128,7 @@ class _Rolling:
         trial = _Trial(carried, first, forms, self._key(forms))
         before = {key: contents(items) for key, items in self.appended.items()}
         state = flatten(forms, list(first.values()))
-        results = self.flow.g.loop(
+        results = self.flow.g.rolled_loop(
             lambda index, *tensors: self._one_pass(trial, index, tensors),
             state,
             count=self._remaining_count(trial),
