@@ -6,7 +6,10 @@ A draw has 23 bits. Whatever needs more is put together from several.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+import math
+import weakref
+from collections.abc import Iterator, Sequence
 
 import torch
 
@@ -18,19 +21,20 @@ _DIGIT_BITS = 15
 _BASE = 2**_DIGIT_BITS
 # No integer is then likelier than another by more than 2^-14, even in the widest range.
 _DIGITS = 3
+_SPARE: weakref.WeakKeyDictionary[Builder, Iterator[int]] = weakref.WeakKeyDictionary()
 
 
 def digits(g: Builder, shape: Sequence[Dim], count: int) -> Tensor:
     """Whole numbers below 2^count, in float32."""
-    if any(isinstance(size, int) and size == 0 for size in shape):
-        return g.full(shape, 0, torch.float32)
-    flat = [*shape] or [1]
-    out = Like(torch.float32, flat)
-    if all(isinstance(size, int) for size in flat):
-        draw = g.op.RandomUniform(shape=flat, dtype=torch.float32, out=out)
+    size = math.prod(shape)
+    # OpenVINO merges random nodes whose inputs are alike, so each draws a different number of spare elements.
+    spared = [size + next(_SPARE.setdefault(g, itertools.count(1)))]
+    out = Like(torch.float32, spared)
+    if isinstance(size, int):
+        draw = g.op.RandomUniform(shape=spared, dtype=torch.float32, out=out)
     else:
-        draw = g.op.RandomUniformLike(g.full(flat, 0, torch.float32), out=out)
-    return g.reshape(g.op.Floor(draw * 2.0**count), shape)
+        draw = g.op.RandomUniformLike(g.full(spared, 0, torch.float32), out=out)
+    return g.reshape(g.op.Floor(g.narrow(draw, 0, 0, size) * 2.0**count), shape)
 
 
 def open_uniform(g: Builder, shape: Sequence[Dim]) -> Tensor:

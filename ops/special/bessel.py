@@ -114,8 +114,12 @@ def spherical_j0(g: Builder, x: Tensor) -> Tensor:
 
 
 @lowers(aten.special_airy_ai.default, promotion=INT_TO_FLOAT)
-@precisely
 def airy_ai(g: Builder, x: Tensor) -> Tensor:
+    """In the widest float, since the phase of its waves grows faster than x, and is rounded."""
+    return _airy_ai(g, x.to(g.widest(x.dtype))).to(x.dtype)
+
+
+def _airy_ai(g: Builder, x: Tensor) -> Tensor:
     """Away from zero, a Bessel function of order 1/3 (DLMF 9.6.2, 9.6.6)."""
     root = g.sqrt(abs(x))
     zeta = abs(x) * root / 1.5

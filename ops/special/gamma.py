@@ -129,7 +129,13 @@ def zeta(g: Builder, s: Tensor, q: Tensor) -> Tensor:
     def negative_terms() -> list[Tensor]:
         """They are the difference of two such sums, with bases of the opposite sign."""
         below, beyond = (_zeta_of_positive(g, s, base) for base in (g.op.Ceil(q) - q, 1 - q))
-        return [g.where(q < 0, total + (-1.0) ** s * (below - beyond), total)]
+        if not is_single(q):
+            return [g.where(q < 0, total + (-1.0) ** s * (below - beyond), total)]
+        # PyTorch sums in float64. Where the terms on both sides of zero overflow here, the nearer one decides.
+        sign, side = (-1.0) ** s, g.op.Floor(q) + 0.5 - q
+        clash = g.isinf(total) & g.isinf(below) & (sign < 0)
+        whole = g.where(clash, g.where(side == 0, beyond, side * math.inf), total + sign * (below - beyond))
+        return [g.where(q < 0, whole, total)]
 
     total = _zeta_of_positive(g, s, g.where(q < 0, q - g.op.Floor(q), q))
     # A device without loops has no cheap branches either.

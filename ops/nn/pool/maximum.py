@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from atenforge.ops import Builder, Dim, Tensor, aten, known, lowers, opmath
+from atenforge.ops.core.arguments import differ, reject_if
 from atenforge.ops.nn.conv.windows import Window
 from atenforge.ops.nn.pool.kernels import clipped, has_kernel, max_pool_values, pool, pooling_windows
 from atenforge.ops.nn.pool.spans import Spans, along, window_maxima
@@ -83,6 +84,8 @@ def _gathered(g: Builder, x: Tensor, windows: Sequence[Window]) -> tuple[Tensor,
 
 @lowers(aten.max_unpool2d.default, aten.max_unpool3d.default)
 def max_unpool(g: Builder, x: Tensor, indices: Tensor, sizes: list[Dim], *_windows: list[int]) -> Tensor:
+    mismatch = indices.rank != x.rank or any(map(differ, indices.shape, x.shape))
+    reject_if(mismatch, "indices of another shape than the input")
     planes = x.shape[: -len(sizes)]
     zeros = g.full([*planes, math.prod(sizes)], 0, x.dtype)
     filled = g.scatter(zeros, -1, g.flatten(indices, len(planes)), g.flatten(x, len(planes)))
