@@ -62,7 +62,8 @@ DIFFERING = {
     **{("onnxruntime", opset, False): names for opset, names in AT_OPSETS.items()},
     ("onnx", 20, False): "fft.fft fft.rfft nn.functional.conv1d nn.functional.layer_norm",
     ("onnx", 23, False): "scaled_dot_product_attention.masks rand",
-    ("onnxruntime-cuda", 20, False): "nn.functional.conv1d nn.functional.layer_norm nn.functional.rms_norm",
+    ("onnxruntime-cuda", 20, False): """nn.functional.conv1d nn.functional.layer_norm nn.functional.rms_norm
+        scaled_dot_product_attention.masks""",
     ("onnxruntime==1.20", 20, False): """nn.functional.conv2d rand sqrt exp-float64 erf log nn.functional.prelu
         norms.off_centre remainder-int64 amax amin amax-int32 amin-int32 softmax-float16 log_softmax-float16 topk addmm
         matmul bmm-float64 reciprocal nn.functional.batch_norm""",

@@ -34,6 +34,11 @@ class Mask(NamedTuple):
         return rows if self.live is None else rows * self.live
 
 
+def for_products(g: Builder, x: Tensor) -> Tensor:
+    """`x` for attention's chain of nodes. Where the target multiplies in bfloat16 it stays so, as float16 always does."""
+    return x if "bfloat16-products" in g.target.tuning else for_fusion(x)
+
+
 def causal_mask(g: Builder, queries: Dim, keys: Dim, diagonal: Dim = 0) -> Tensor:
     """True where a query may attend."""
     return g.arange(keys) <= g.unsqueeze(g.arange(queries) + diagonal, 1)
@@ -174,7 +179,7 @@ def attention(
     dtype = query.dtype
     if shared := _shared_heads(g, query, key, value):
         (key, value), enable_gqa = shared, True
-    query, key, value = map(for_fusion, (query, key, value))
+    query, key, value = (for_products(g, x) for x in (query, key, value))
     if same(dropout_p, 0) and _fits_kernel(g, query, key, value, scale):
         return _by_kernel(g, query, key, value, attn_mask, is_causal, scale).to(dtype)
     mask = prepare_mask(g, query, key, attn_mask, is_causal)

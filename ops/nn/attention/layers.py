@@ -8,9 +8,8 @@ import torch
 
 from atenforge.ops import Builder, Tensor, aten, lowers
 from atenforge.ops.matmul.matrices import linear
-from atenforge.ops.nn.activation.kernels import for_fusion
 from atenforge.ops.nn.activation.smooth import gelu
-from atenforge.ops.nn.attention.dot_product import Mask, scores
+from atenforge.ops.nn.attention.dot_product import Mask, for_products, scores
 from atenforge.ops.nn.norm.layer import layer_norm
 
 _KEY_PADDING = 1
@@ -43,7 +42,8 @@ def multi_head_attention(
 ) -> tuple[Tensor, Tensor | None]:
     def project(x: Tensor, part: int) -> Tensor:
         weight, bias = (g.narrow(p, 0, part * width, width) for p in (in_weight, in_bias))
-        return g.transpose(g.unflatten(linear(g, for_fusion(x), weight, bias), -1, [heads, width // heads]), 1, 2)
+        projected = linear(g, for_products(g, x), weight, bias)
+        return g.transpose(g.unflatten(projected, -1, [heads, width // heads]), 1, 2)
 
     q, k, v = project(query, 0), project(key, 1), project(value, 2)
     weights = g.op.Softmax(scores(g, q, k, _hiding(g, mask, mask_type, q.dtype), None), axis=-1)
@@ -85,7 +85,7 @@ def encoder_layer(
         hidden = linear(g, x, weight_1, bias_1)
         return linear(g, gelu(g, hidden) if use_gelu else g.op.Relu(hidden), weight_2, bias_2)
 
-    x = for_fusion(source)
+    x = for_products(g, source)
     for block, *affine in ((attend, scale_1, shift_1), (feed_forward, scale_2, shift_2)):
         scale, shift = (p.to(x.dtype) for p in affine)
         if norm_first:

@@ -30,6 +30,7 @@ from atenforge.ops.runtimes.onnxruntime.repairs.patterns import (
 )
 
 _FUSED = (torch.float16, torch.float32, torch.float64)
+_ON_CUDA = ("cuda", "tensorrt")  # The second has the first behind it.
 _MIXED_ON_CUDA = (*HALVES, torch.float32)
 # The first version known to read epsilon in any dtype and position, and to broadcast a scale.
 _CAREFUL_SINCE = (1, 32)
@@ -132,7 +133,7 @@ def _is_root_mean_square(g: Builder, root: Tensor, deviation: _Deviation, u: Ten
     )
     if not unbroken or base is not u or number(exponent) != 2 or not mean.attributes.get("keepdims", 1):
         return False
-    if g.target.device == "cuda" and _uncast(u) is not u and _uncast(u).dtype not in _MIXED_ON_CUDA:
+    if g.target.device in _ON_CUDA and _uncast(u) is not u and _uncast(u).dtype not in _MIXED_ON_CUDA:
         return False
     reads_eps = not g.target.predates(_CAREFUL_SINCE) or (eps.dtype == torch.float32 and eps is addition.inputs[1])
     return reads_eps and number(eps) is not None
@@ -140,7 +141,7 @@ def _is_root_mean_square(g: Builder, root: Tensor, deviation: _Deviation, u: Ten
 
 def _kernel_takes_scale(g: Builder, y: Tensor, scale: Tensor) -> bool:
     """The kernel can't widen a row to its scale, and fails on rows without elements."""
-    if g.target.device == "cuda" and _uncast(y) is not y and y.dtype not in _MIXED_ON_CUDA:
+    if g.target.device in _ON_CUDA and _uncast(y) is not y and y.dtype not in _MIXED_ON_CUDA:
         return False
     broadcast = same(scale.shape[0], 1) and not g.target.predates(_CAREFUL_SINCE)
     return known(y.shape[-1] > 0) and (broadcast or same(scale.shape[0], y.shape[-1]))
