@@ -24,7 +24,7 @@ from onnx.defs import OpSchema
 FORMAT_VERSION = 1
 FOLDER = "ops/runtimes/webgpu/kernels"
 OLDEST_OPSET = 11
-DTYPES = "float int64 bool float16 bfloat16 double int8 int16 int32 uint8 uint16 uint32 uint64".split()
+DTYPES = "float int64 bool float16 bfloat16 double int8 int16 int32 uint8 uint16 uint32 uint64 int4 uint4".split()
 
 _WINDOW = {"kernel_shape": [1, 1]}
 _BRANCH = helper.make_graph(

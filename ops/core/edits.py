@@ -12,7 +12,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from atenforge.ops.core.liveness import live_values
@@ -31,6 +31,7 @@ class Edits:
         self._readers: dict[Tensor, list[Node]] = collections.defaultdict(list)
         self._outputs: set[Tensor] = set()
         self._replacements: dict[Tensor, Tensor] = {}
+        self._last_steps: list[Callable[[Graph], Graph]] = []
         self._index(g.main, live_values(g.main, g.main.outputs))
 
     def nodes(self, op: str) -> Sequence[Node]:
@@ -78,8 +79,12 @@ class Edits:
             x = self._replacements[x]
         return x
 
+    def finish_bodies(self, step: Callable[[Graph], Graph]) -> None:
+        """The file has `step(body)` for each body of a branch or a loop, once all passes have made their changes."""
+        self._last_steps.append(step)
+
     def result(self) -> Graph:
-        return self._copy(self.g.main) if self._replacements else self.g.main
+        return self._copy(self.g.main) if self._replacements or self._last_steps else self.g.main
 
     def _index(self, graph: Graph, live: set[Tensor]) -> None:
         self._outputs.update(graph.outputs)
@@ -107,7 +112,10 @@ class Edits:
                 pending += needs[node]
         wishes = (makers.get(self.current(x)) for node in graph.nodes for x in node.outputs)
         order = _after_their_needs([node for node in wishes if node is not None and node in copies], needs)
-        return Graph(graph.parent, graph.inputs, [copies[node] for node in order], outputs)
+        copy = Graph(graph.parent, graph.inputs, [copies[node] for node in order], outputs)
+        for step in self._last_steps if graph.parent else ():
+            copy = step(copy)
+        return copy
 
     def _rewired(self, node: Node) -> Node:
         if self._replacements.keys().isdisjoint(node.inputs) and not node.bodies():

@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 Fact = TypeVar("Fact")
 
 _READS_SIZES = op_set("Shape Size")
+# Runtimes keep a DequantizeLinear of constants, so that weights stay small.
 _NEVER_FOLDED = op_set(
-    "Bernoulli Dropout If Loop Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
+    """Bernoulli DequantizeLinear Dropout If Loop Multinomial RandomNormal RandomNormalLike RandomUniform
+    RandomUniformLike"""
 )
 # These make a tensor's worth of values, even from sizes alone.
 _FILLS = op_set("ConstantOfShape Expand Range Tile")

@@ -10,21 +10,26 @@ from __future__ import annotations
 import torch
 
 from atenforge.ops import Builder, Like, Tensor
-from atenforge.ops.core.provenance import Provenance, leaves_device, provenance
+from atenforge.ops.core.provenance import leaves_device
 from atenforge.ops.runtimes.substitutes.narrowing import as_int32
 
 
 def guard_on_host(g: Builder, x: Tensor, holds: Tensor, label: str) -> Tensor:
     """A `Target.guard`."""
-    is_on_data = provenance(holds) is Provenance.DATA
-    length = g.where(holds, g.vector([1]), g.vector([2]))
-    dtype = torch.int32 if is_on_data else torch.int64
-    (zeros,) = g.append("Reshape", [g.tensor([0], dtype), length], {}, [Like(dtype, [1])], label=label)
-    zero = g.select(zeros, 0, 0)
-    carrier = x
-    if x.dtype == torch.int64 and leaves_device(g.target, "Gather", [x, zero], {}, [Like(x.dtype, x.shape)]):
-        narrowed = as_int32(g, x)
-        carrier = x if narrowed is None else narrowed
+    # Neither the zero nor the Reshape's length is known beforehand, or the optimizer would see through them.
+    index = g.where(holds, g.vector([0]), g.vector([1]))
+    inputs = [_on_device(g, index), index + 1]
+    (zeros,) = g.append("Reshape", inputs, {}, [Like(inputs[0].dtype, [None])], label=label)
+    (zero,) = g.append("Gather", [zeros, g.tensor(0)], {}, [Like(zeros.dtype, [])])
+    carrier = _on_device(g, x)
     # Appended, since the builder would fold it if it is empty.
     (checked,) = g.append("Gather", [g.unsqueeze(carrier, 0), zero], {}, [Like(carrier.dtype, x.shape)])
     return checked.to(x.dtype)
+
+
+def _on_device(g: Builder, x: Tensor) -> Tensor:
+    """In int32, if it fits and the device can't move int64."""
+    if x.dtype != torch.int64 or not leaves_device(g.target, "Gather", [x, g.tensor(0)], {}, [Like(x.dtype, x.shape)]):
+        return x
+    narrowed = as_int32(g, x)
+    return x if narrowed is None else narrowed

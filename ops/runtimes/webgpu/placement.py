@@ -8,20 +8,22 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import onnx.defs
+import onnx
 import torch
 
 from atenforge.ops import Like, Tensor
-from atenforge.ops.core.dtypes import BY_ONNX_NAME
+from atenforge.ops.core.dtypes import TORCH_TYPES
 from atenforge.ops.core.targets import specified_signature
 
 SNAPSHOT = Path(__file__).with_name("kernels") / "webgpu-0.4.json"
 
 
 def runs_on_webgpu(
-    opset: int, op: str, inputs: Sequence[Tensor | None], attributes: Mapping[str, Any], outs: Sequence[Like]
+    op: str, inputs: Sequence[Tensor | None], attributes: Mapping[str, Any], outs: Sequence[Like]
 ) -> bool:
-    if (kernel := _kernel(op, opset)) is None:
+    # The builder's, which may have risen since the target was made. The provider has no op without inputs.
+    opset = next((x.g.opset for x in inputs if x is not None), None)
+    if opset is None or (kernel := _kernel(op, opset)) is None:
         return False
     signature = specified_signature(op, opset)
     bound = [(signature.input(i), x.dtype) for i, x in enumerate(inputs) if x is not None]
@@ -38,6 +40,8 @@ def _is_taken_but_fails(op: str, attributes: Mapping[str, Any], outs: Sequence[L
             return len(outs[0].shape) > 4 and attributes.get("group", 1) > 1
         case "ConvTranspose":
             return len(outs[0].shape) > 4
+        case "Expand":
+            return outs[0].dtype == torch.uint8
         case "MaxPool":
             return len(outs) > 1
         case "Resize":
@@ -55,11 +59,12 @@ def _kernel(op: str, opset: int) -> dict[str, frozenset[torch.dtype]] | None:
     version = specified_signature(op, opset).since_opset
     for first, last, dtypes in _table()[op]:
         if first <= version <= last:
-            return {
-                parameter: frozenset(map(BY_ONNX_NAME.__getitem__, names.split()))
-                for parameter, names in dtypes.items()
-            }
+            return {parameter: frozenset(map(_dtype, names.split())) for parameter, names in dtypes.items()}
     return None
+
+
+def _dtype(name: str) -> torch.dtype:
+    return TORCH_TYPES[onnx.TensorProto.DataType.Value(name.upper())]
 
 
 @functools.cache

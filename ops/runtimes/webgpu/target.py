@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 
 from atenforge.ops.core.targets import Target
 from atenforge.ops.runtimes.onnxruntime.host_checks import guard_on_host
 from atenforge.ops.runtimes.webgpu.placement import runs_on_webgpu
+from atenforge.ops.runtimes.webgpu.repairs.bodies import repair_bodies
 from atenforge.ops.runtimes.webgpu.tables import REPAIRS
 
 
@@ -15,10 +15,11 @@ def webgpu_target(host: Target) -> Target:
     """`host` is ONNX Runtime's, whose CPU provider takes what the device lacks."""
     return dataclasses.replace(
         host,
-        on_device=functools.partial(runs_on_webgpu, host.opset),
+        on_device=runs_on_webgpu,
         has_float64=False,
         has_loops=False,
         avoided=frozenset({"Attention", "Resize.antialias"}),
         guard=guard_on_host,
         rewrites=[REPAIRS, *host.rewrites],
+        passes=(*host.passes, repair_bodies),
     )

@@ -25,8 +25,8 @@ def unless_empty(
 
 
 @repairs("Softmax", [torch.float32])
-@repairs("TopK")
-def without_rows(
+@repairs("ScatterND TopK", (*DEVICE_FLOATS, torch.int32))
+def without_elements(
     g: Builder, op: str, outs: Sequence[Like], x: Tensor, *others: Tensor, **attributes: Any
 ) -> Sequence[Tensor] | None:
     return unless_empty(g, x.numel, lambda: g.emit(op, [x, *others], attributes, outs), outs)
