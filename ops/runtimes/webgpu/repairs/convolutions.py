@@ -11,7 +11,7 @@ from atenforge.ops import Builder, Like, Tensor, known
 from atenforge.ops.runtimes.webgpu.tables import repairs
 
 
-@repairs("Conv ConvTranspose")
+@repairs("Conv ConvTranspose", [torch.float32])
 def volumes_on_cpu(
     g: Builder, op: str, outs: Sequence[Like], *inputs: Tensor, **attributes: Any
 ) -> Sequence[Tensor] | None:
@@ -23,7 +23,7 @@ def volumes_on_cpu(
     return [y.to(out.dtype)]
 
 
-@repairs("ConvTranspose")
+@repairs("ConvTranspose", [torch.float32])
 def with_two_channels_a_group(
     g: Builder, op: str, outs: Sequence[Like], x: Tensor, weight: Tensor, bias: Tensor | None = None, **attributes: Any
 ) -> Tensor | None:

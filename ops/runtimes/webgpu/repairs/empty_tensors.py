@@ -41,6 +41,6 @@ def extreme_of_nothing(
     return unless_empty(g, x.numel, lambda: g.emit(op, [x, *axes], attributes, outs), outs, neutral)
 
 
-@repairs("MatMul")
+@repairs("MatMul", [torch.float32])
 def product_of_no_terms(g: Builder, op: str, outs: Sequence[Like], a: Tensor, b: Tensor) -> Sequence[Tensor] | None:
     return unless_empty(g, a.shape[-1], lambda: g.emit(op, [a, b], {}, outs), outs)

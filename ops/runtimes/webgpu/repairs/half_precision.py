@@ -1,6 +1,6 @@
 """The float16 kernels round every step to float16, where PyTorch computes in float32 and rounds once.
 
-Products of matrices and convolutions are left as they are: in float32, their weights would take twice the memory.
+That goes for the sums in products and convolutions too. Their weights stay float16 in the file, but not once loaded.
 """
 
 from __future__ import annotations
@@ -14,10 +14,10 @@ from atenforge.ops import Builder, Like, Tensor
 from atenforge.ops.runtimes.webgpu.tables import repairs
 
 _OF_SEVERAL_STEPS = """
-    Acos Acosh Asin Asinh Atan Atanh AveragePool BatchNormalization Cos Cosh CumSum DFT Div Elu Erf Exp GRU Gelu
-    GlobalAveragePool GridSample HardSigmoid HardSwish InstanceNormalization LSTM LayerNormalization LeakyRelu Log
-    LogSoftmax Mish Pow RMSNormalization Reciprocal ReduceL1 ReduceL2 ReduceMean ReduceProd ReduceSum Resize Sigmoid Sin
-    Sinh Softmax Softplus Sqrt Tan Tanh
+    Acos Acosh Asin Asinh Atan Atanh AveragePool BatchNormalization Conv ConvTranspose Cos Cosh CumSum DFT Div Elu Erf
+    Exp GRU Gelu Gemm GlobalAveragePool GridSample HardSigmoid HardSwish InstanceNormalization LSTM LayerNormalization
+    LeakyRelu Log LogSoftmax MatMul Mish Pow RMSNormalization Reciprocal ReduceL1 ReduceL2 ReduceMean ReduceProd
+    ReduceSum Resize Sigmoid Sin Sinh Softmax Softplus Sqrt Tan Tanh
 """
 
 
