@@ -16,7 +16,7 @@ from atenforge.ops.core.builder import CHECK_LABEL
 from atenforge.ops.core.compounds import Compound
 
 # As ONNX Runtime and OpenVINO name the node that failed.
-_QUOTED = re.compile(rf"(?:Name:|with name )'{CHECK_LABEL}(.*?)_\d+' (?:Status Message|indices contain)", re.DOTALL)
+_QUOTED = re.compile(rf"(?:Name:|with name )'{CHECK_LABEL}(.*?)_\d+' +(?:Status Message|indices contain)", re.DOTALL)
 
 
 @dataclasses.dataclass(frozen=True)

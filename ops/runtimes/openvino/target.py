@@ -12,8 +12,9 @@ import torch
 from atenforge.ops.core.inference import op_set
 from atenforge.ops.core.targets import Signature, Target, specified_signature
 from atenforge.ops.runtimes.openvino.checks import guard
-from atenforge.ops.runtimes.openvino.repairs import REPAIRS
-from atenforge.ops.runtimes.openvino.repairs.empty_constants import compute_empty_constants
+from atenforge.ops.runtimes.openvino.repairs import REPAIRS, TYPED_REPAIRS
+from atenforge.ops.runtimes.openvino.repairs.empty_tensors import compute_empty_constants, keep_dynamic_sizes
+from atenforge.ops.runtimes.openvino.repairs.long_chains import cut_long_chains
 from atenforge.ops.runtimes.openvino.repairs.loops import repair_loops
 from atenforge.ops.runtimes.openvino.repairs.ranking import order_ties
 
@@ -21,7 +22,7 @@ VERSION = (2026, 5)
 
 _NARROW_INTEGERS = frozenset({torch.uint8, torch.int8, torch.uint16, torch.int16})
 # In a narrow integer these saturate, are computed in 32 bits and never wrap round, or are not converted.
-_ONLY_IN_WIDE_INTEGERS = op_set("Abs Add BitShift BitwiseNot CumSum Div Mod Mul Neg Pow Sub")
+_ONLY_IN_WIDE_INTEGERS = op_set("Abs Add BitwiseNot CumSum Div Mod Mul Neg Pow Sub")
 
 
 def openvino_target(opset: int) -> Target:
@@ -32,8 +33,8 @@ def openvino_target(opset: int) -> Target:
         kernels=_signature,
         has_float64=False,
         guard=guard,
-        rewrites=[REPAIRS],
-        passes=[order_ties, repair_loops, compute_empty_constants],
+        rewrites=[TYPED_REPAIRS, REPAIRS],
+        passes=[cut_long_chains, order_ties, repair_loops, keep_dynamic_sizes, compute_empty_constants],
     )
 
 

@@ -1,8 +1,8 @@
-"""For an index out of bounds, OpenVINO's gathers give zeros, read other memory, or crash. So the file tests it first."""
+"""For an index out of bounds, OpenVINO's gathers give zeros, read other memory, or crash. So the file tests it."""
 
 from __future__ import annotations
 
-from atenforge.ops import Builder, Dim, Like, Tensor, known
+from atenforge.ops import Builder, Dim, Like, Tensor, known, same
 from atenforge.ops.runtimes.openvino.repairs.ranges import value_range
 from atenforge.ops.runtimes.openvino.repairs.table import ANY_DTYPE, REPAIRS
 
@@ -25,8 +25,12 @@ def gather(g: Builder, x: Tensor, index: Tensor, axis: int = 0) -> Tensor | None
 
 
 @REPAIRS.add("GatherElements", ANY_DTYPE)
-def gather_elements(g: Builder, x: Tensor, index: Tensor, axis: int = 0) -> Tensor | None:
-    return None if _is_within(index, x.shape[axis]) else g.gather(x, axis, _checked(g, index, x.shape[axis]))
+def gather_elements(g: Builder, x: Tensor, index: Tensor, axis: int = 0) -> Tensor:
+    for dim in range(x.rank):
+        # It takes no index that is shorter than `x` along another axis, and drops a Slice that would cut `x` to it.
+        if dim != axis % x.rank and not same(x.shape[dim], index.shape[dim]):
+            x = g.take(x, dim, g.arange(index.shape[dim]))
+    return g.gather(x, axis, index if _is_within(index, x.shape[axis]) else _checked(g, index, x.shape[axis]))
 
 
 @REPAIRS.add("GatherND", ANY_DTYPE)

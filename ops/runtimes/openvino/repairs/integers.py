@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 
-from atenforge.ops import FLOATS, INTEGERS, Builder, Like, Tensor, known
+from atenforge.ops import FLOATS, INTEGERS, Builder, Like, Tensor, UnsupportedError, known
 from atenforge.ops.core.dtypes import TORCH_TYPES
 from atenforge.ops.core.sizes import bounds
 from atenforge.ops.runtimes.openvino.repairs.ranges import contains, dtype_range, is_made_of_sizes, value_range
@@ -27,7 +27,7 @@ def _fits_float32(*tensors: Tensor) -> bool:
 
 
 @REPAIRS.add("Cast", (*FLOATS, *INTEGERS, torch.uint32, torch.uint64))
-def wrapping_cast(g: Builder, x: Tensor, to: int) -> Tensor | None:
+def wrapping_cast(g: Builder, x: Tensor, to: int, **_: int) -> Tensor | None:
     """It saturates in a fused kernel, and a cast to int16 does nothing at all."""
     dtype = TORCH_TYPES[to]
     if dtype not in _NARROW or contains(dtype_range(dtype), value_range(x)):
@@ -58,6 +58,34 @@ def exact_remainder(g: Builder, a: Tensor, b: Tensor, fmod: int = 0) -> Tensor |
         return None
     rest = g.fmod(a, b)
     return rest if fmod else g.where(g.op.Sign(rest) * g.op.Sign(b) < 0, rest + b, rest)
+
+
+@REPAIRS.add("BitShift", (torch.uint8, torch.uint16, torch.uint32, torch.uint64))
+def exact_shift(g: Builder, x: Tensor, count: Tensor, direction: str) -> Tensor:
+    """Its own multiplies or divides by a power in float32, and gives a scalar an axis."""
+    bits, places = x.to(torch.int32), g.clamp(count.to(torch.int32), 0, 32)
+
+    def by_count(table: list[int]) -> Tensor:
+        return g.take(g.tensor(table, torch.int32), 0, places)
+
+    powers = [2**i for i in range(31)]
+    if direction == "LEFT":
+        return (bits * by_count([*powers, -_INT32_MAX - 1, 0])).to(x.dtype)
+    lower = g.op.Div(bits & by_count([_INT32_MAX] * 31 + [0, 0]), by_count([*powers, 1, 1]))
+    return (lower + g.where(bits < 0, by_count([-_INT32_MAX - 1, *reversed(powers), 0]), 0)).to(x.dtype)
+
+
+def _refuse_wide_constants(g: Builder, *operands: Tensor, **_: int) -> None:
+    """It clamps a constant to 32 bits. That leaves a bound or a sentinel what it is, but not a term of a sum."""
+    for x in operands:
+        if x.constant is not None and not x.is_empty and not contains(dtype_range(torch.int32), value_range(x)):
+            raise UnsupportedError(
+                f"{g.target.runtime} computes int64 in 32 bits, and this needs {max(value_range(x), key=abs)}"
+            )
+
+
+for _op in ("Add", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Mul", "Sub"):
+    REPAIRS.add(_op, [torch.int64])(_refuse_wide_constants)
 
 
 @REPAIRS.add("Relu", INTEGERS)

@@ -1,6 +1,6 @@
 """Where OpenVINO loses a NaN or an infinity, and a few cheap nodes keep it.
 
-Relu, Clip, Softmax and the like are left alone: it fuses them into the layers before them, and a repair would stop that.
+Relu, Clip, Softmax and the like are left alone: it fuses them into the layers before them, which a repair would stop.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ def greater_or_equal(g: Builder, a: Tensor, b: Tensor) -> Tensor:
 
 
 @REPAIRS.add("Cast", FLOATS)
-def truth(g: Builder, x: Tensor, to: int) -> Tensor | None:
+def truth(g: Builder, x: Tensor, to: int, **_: int) -> Tensor | None:
     return x != 0 if to == ONNX_TYPES[torch.bool] else None
 
 

@@ -66,6 +66,15 @@ def _range_by_node(x: Tensor, depth: int) -> Range | None:
         first, second = (value_range(y, depth) for y in inputs)
         corners = [_ARITHMETIC[op](a, b) for a in first for b in second]
         return min(corners), max(corners)
+    if op == "Shape":
+        return 0, 2**31 - 1
+    if op == "Div":
+        (low, high), (least, _) = (value_range(y, depth) for y in inputs)
+        return (min(low, 0), max(high, 0)) if least > 0 else None
+    if op == "ReduceSum" and inputs[1].constant is not None:
+        count = math.prod(bounds(inputs[0].shape[i])[1] for i in inputs[1].constant.tolist())
+        low, high = value_range(inputs[0], depth)
+        return (min(low, 0) * count, max(high, 0) * count) if count < math.inf else None
     if op == "Range":
         (start, _), (_, end), (step, _) = (value_range(y, depth) for y in inputs)
         return (start, end - 1) if step > 0 else None

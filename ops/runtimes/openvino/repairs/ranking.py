@@ -12,6 +12,7 @@ import torch
 
 from atenforge.ops import Builder, Dim, Like, Tensor, known, same
 from atenforge.ops.core.edits import Edits
+from atenforge.ops.runtimes.openvino.repairs.rebuilding import again
 
 _INT32_MAX = 2**31 - 1
 
@@ -25,9 +26,7 @@ def order_ties(edits: Edits) -> None:
         if not is_read or not same(values.shape[dim], x.shape[dim]) or known(x.shape[dim] <= 1):
             continue
         with edits.beside(node) as g:
-            values, rough = g.append(
-                "TopK", node.inputs, node.attributes, [Like(y.dtype, y.shape) for y in node.outputs]
-            )
+            values, rough = again(g, node)
             edits.replace(node.outputs[0], values)
             edits.replace(
                 indices, g.movedim(_stable(g, g.movedim(values, dim, -1), g.movedim(rough, dim, -1)), -1, dim)

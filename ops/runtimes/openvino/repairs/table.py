@@ -6,6 +6,7 @@ from atenforge.ops.core.dtypes import ONNX_TYPES
 from atenforge.ops.core.rewrites import Rewrites
 
 REPAIRS = Rewrites()
+TYPED_REPAIRS = Rewrites(takes_outs=True)
 
 ANY_DTYPE = tuple(ONNX_TYPES)
 WIDE_INTEGERS = (torch.int32, torch.int64)
