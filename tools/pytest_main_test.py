@@ -58,5 +58,22 @@ def test_flags_reach_the_tests(run):
     assert run("--misspelt=1")[0] != 0
 
 
+@pytest.mark.parametrize(
+    ("body", "passes"), [("pass", True), ("os._exit(0)", False), ("pytest.exit('enough', returncode=0)", False)]
+)
+def test_an_exit_half_way_is_no_pass(tmp_path, body, passes):
+    """Through this target's own launcher, since that is what turns the file into a status."""
+    (tmp_path / "suite.py").write_text(f"import os, pytest\ndef test_planted():\n    {body}\n")
+    environment = os.environ | {
+        "TESTBRIDGE_TEST_ONLY": "^test_planted$",
+        "TEST_PREMATURE_EXIT_FILE": str(tmp_path / "unfinished"),
+        "XML_OUTPUT_FILE": "",
+    }
+    command = [os.environ["TEST_BINARY"], tmp_path / "suite.py"]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert (result.returncode == 0) == passes, result.stdout
+    assert ("exited before its tests had finished" in result.stderr) != passes
+
+
 def test_the_host_s_packages_are_out_of_sight():
     assert all("pin_" in path or ".runfiles" in path for path in sys.path), sys.path
