@@ -53,7 +53,8 @@ def export(
         input_names: Names for the flattened tensor inputs, in order.
         output_names: Names for the flattened outputs, in order.
         opset_version: 11 to 28; 20 if None.
-        runtime: What must be able to run the file: "onnxruntime", "onnxruntime==1.20", "onnxruntime-cuda" or "onnx".
+        runtime: What must be able to run the file: "onnxruntime", "onnxruntime-cuda", "onnxruntime-webgpu",
+            "tensorrt", "coreml", "openvino" or "onnx". The first three take a version, as in "onnxruntime==1.20".
         contrib_ops: Whether the file may use the target's own fused ops. By default it stays standard ONNX.
         state: Whether what the model carries from call to call becomes inputs `state.<name>` and outputs
             `new_state.<name>`. Without it, a model whose results depend on such state is refused.
@@ -103,6 +104,8 @@ def export(
 
 def check(model: Any, args: Any = (), **options: Any) -> CheckReport:
     """Lists every op, argument, dtype and dynamic dim that `export` would refuse, and writes nothing.
+
+    For a runtime on a GPU, it also lists the nodes that would leave the device, with their lines in the model.
 
     `options` are those of `export` that describe the model: from `kwargs` to `state`, and torch's. A model that
     fails on its example inputs raises ExportError, as it does there.

@@ -16,6 +16,7 @@ from atenforge.converters.frontends import structures
 from atenforge.converters.output import saving, stored_state
 from atenforge.converters.output.assembly import Assembled
 from atenforge.converters.output.loaded_model import LoadedModel
+from atenforge.converters.output.widening import for_the_cpu
 
 
 class Program:
@@ -81,7 +82,7 @@ class Program:
 
         State is carried from one call to the next, and is not among the results. A call that fails leaves it as it was.
         """
-        self._session = self._session or LoadedModel(self.model)
+        self._session = self._session or LoadedModel(for_the_cpu(self.model))
         try:
             outputs = self._session.run(self._inputs(args, kwargs))
         except Exception as error:

@@ -19,8 +19,13 @@ from atenforge.converters.output import stored_state
 from atenforge.converters.output.assembly import Assembled
 from atenforge.converters.profiles import Profile
 from atenforge.converters.program import Program
+from atenforge.ops import Builder
+from atenforge.ops.core.edits import Edits
+from atenforge.ops.core.liveness import live_nodes, live_values
 from atenforge.ops.core.targets import Target
+from atenforge.ops.core.tensor import Node
 from atenforge.ops.runtimes.choice import parse_target
+from atenforge.ops.runtimes.cuda.bfloat16 import opset_for_convolutions
 
 # A capture patches global state, so one thread at a time captures, converts or runs a model.
 TORCH_LOCK = threading.RLock()
@@ -40,6 +45,15 @@ class Conversion:
     branches: Sequence[str]  # The lines of the `if`s that have both their sides in the graph.
     lacks_weights: bool
     phases: int  # How many calls it may take to meet each form of the model's state.
+    g: Builder
+
+    def nodes(self) -> Iterator[Node]:
+        """Those that the outputs need after the target's passes, in branches and loops too."""
+        edits = Edits(self.g)
+        for graph_pass in self.g.target.passes:
+            graph_pass(edits)
+        graph = edits.result()
+        return live_nodes(graph, live_values(graph, graph.outputs))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,6 +100,8 @@ class Request:
         convert = source.convert_with_state if self.state else source.convert
         converted = convert(self.target, naming, self.dynamic_shapes)
         g, outputs, state = converted.g, converted.outputs, converted.state.initial
+        if opset := opset_for_convolutions(g, outputs):
+            return dataclasses.replace(self, target=dataclasses.replace(self.target, opset=opset)).convert()
         input_count = len(g.main.inputs) - converted.weight_inputs - len(state)
         probe = SizeProbe(g, converted.checks, input_count)
         if len(naming.inputs) > input_count:
@@ -104,7 +120,7 @@ class Request:
             if len(self.ranges) == input_count:
                 probe.require_range(*map(self._profile_shapes, profiles.POINTS))
             program.model.metadata_props[profiles.METADATA_KEY] = profiles.metadata(self.ranges)
-        return Conversion(program, probe, converted.branches, converted.weight_inputs > 0, converted.state.phases)
+        return Conversion(program, probe, converted.branches, converted.weight_inputs > 0, converted.state.phases, g)
 
     def examples(self, conversion: Conversion) -> Iterator[Example]:
         """The user's inputs, and those inputs at a profile's three shapes."""

@@ -1,7 +1,12 @@
-"""Writes the installed ONNX Runtime's CPU kernel table to the folder where the legalizer reads it."""
+"""Writes the installed ONNX Runtime's table of one provider's kernels to the folder where its target reads it.
+
+For `cuda`, install onnxruntime-gpu. It lists its kernels only if its providers start, which takes CUDA's and TensorRT's
+libraries and a GPU, or stand-ins for those libraries whose functions all report success.
+"""
 
 from __future__ import annotations
 
+import argparse
 import collections
 import json
 import os
@@ -15,14 +20,15 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
 from atenforge.ops.core.dtypes import BY_ONNX_NAME
 
 FORMAT_VERSION = 1
-FOLDER = "ops/runtimes/onnxruntime/kernels"
+# Each device's provider, and its folder in ops/runtimes/.
+DEVICES = {"cpu": ("CPUExecutionProvider", "onnxruntime"), "cuda": ("CUDAExecutionProvider", "cuda")}
 
 
-def kernel_table() -> dict[str, list[tuple[int, int, dict[str, str]]]]:
+def kernel_table(provider: str) -> dict[str, list[tuple[int, int, dict[str, str]]]]:
     """For each op, rows of (first schema version, last schema version, dtypes by type parameter)."""
     merged: dict[tuple[str, int, int], dict[str, set[str]]] = collections.defaultdict(dict)
     for kernel in get_all_opkernel_def():
-        if kernel.provider == "CPUExecutionProvider" and kernel.domain in ("", "ai.onnx"):
+        if kernel.provider == provider and kernel.domain in ("", "ai.onnx"):
             first, last = kernel.version_range
             # An open-ended kernel serves the schema version that it was written for, and no later one.
             row = merged[kernel.op_name, first, first if last > 1000 else last]
@@ -35,10 +41,20 @@ def kernel_table() -> dict[str, list[tuple[int, int, dict[str, str]]]]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device", nargs="?", choices=DEVICES, default="cpu")
+    device = parser.parse_args().device
+    provider, folder = DEVICES[device]
+    if provider not in onnxruntime.get_available_providers() or not (table := kernel_table(provider)):
+        parser.error(f"this onnxruntime lists no kernels of {provider}")
+    header: dict[str, object] = {"version": FORMAT_VERSION}
+    if device == "cuda":
+        header |= {"source": f"the kernel registry of onnxruntime-gpu {onnxruntime.__version__}", "run": False}
     version = ".".join(onnxruntime.__version__.split(".")[:2])
-    rows = ",\n".join(f"{json.dumps(op)}: {json.dumps(kernels)}" for op, kernels in kernel_table().items())
-    path = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."), FOLDER, f"onnxruntime-{version}.json")
-    path.write_text(f'{{"version": {FORMAT_VERSION}, "kernels": {{\n{rows}\n}}}}\n')
+    rows = ",\n".join(f"{json.dumps(op)}: {json.dumps(kernels)}" for op, kernels in table.items())
+    root = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."))
+    path = root / "ops/runtimes" / folder / "kernels" / f"onnxruntime-{version}.json"
+    path.write_text(f'{json.dumps(header).removesuffix("}")}, "kernels": {{\n{rows}\n}}}}\n')
     print(path)
 
 

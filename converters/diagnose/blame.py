@@ -21,6 +21,7 @@ from atenforge.converters.engine.variables import Variable
 from atenforge.converters.frontends.source import Source, Step, is_uninitialized
 from atenforge.converters.output.assembly import assemble
 from atenforge.converters.output.loaded_model import LoadedModel, at_boundary
+from atenforge.converters.output.widening import for_the_cpu
 from atenforge.converters.request import Example
 from atenforge.ops import Builder
 from atenforge.ops.core.targets import Target
@@ -36,7 +37,7 @@ class Reproduction:
 
     def error(self, **options: bool) -> str | None:
         try:
-            actual = LoadedModel(self.model, **options).run(self.inputs)
+            actual = LoadedModel(for_the_cpu(self.model), **options).run(self.inputs)
         except Exception as error:
             return f"ONNX Runtime fails: {error}"
         return next(filter(None, map(difference, actual, map(at_boundary, self.expected))), None)
@@ -100,7 +101,7 @@ def _blame(
     if not cut.error(optimized=False):
         return "runtime", cut
     with contextlib.suppress(Exception):  # The cut may not run at all.
-        if is_as_good(step, LoadedModel(cut.model).run(cut.inputs)[-1]):
+        if is_as_good(step, LoadedModel(for_the_cpu(cut.model)).run(cut.inputs)[-1]):
             return "open", cut
     with contextlib.suppress(Exception):  # Some lowerings can't do without their constants.
         if not _cut([unoptimized()], cut.inputs).error(optimized=False):

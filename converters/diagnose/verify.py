@@ -19,6 +19,7 @@ from atenforge.converters.engine.size_probes import SizeProbe
 from atenforge.converters.errors import CheckFailedError, ExportError, VerificationError
 from atenforge.converters.frontends.source import tensor_inputs
 from atenforge.converters.output.reproduction import write_reproduction
+from atenforge.converters.output.widening import for_the_cpu
 from atenforge.converters.program import Program
 from atenforge.converters.request import Conversion, Example, Request
 from atenforge.ops.runtimes.onnxruntime.contrib.shared_buffers import NEEDS_SHARING
@@ -131,7 +132,7 @@ def _explain(
     if folder is None:
         return report
     try:
-        model = ir.to_proto(reproduction.model).SerializeToString()
+        model = ir.to_proto(for_the_cpu(reproduction.model)).SerializeToString()
         script = write_reproduction(Path(folder), model, reproduction.inputs, reproduction.expected)
     except OSError as error:
         raise ExportError(f"{report}\ncan't write the reproduction to {folder}: {error.strerror}") from error

@@ -59,7 +59,7 @@ _RUNS_AS = {"HardSwish": "HardSigmoid", "Mish": "Softplus"}
 
 
 def onnxruntime_target(opset: int, release: str | None, device: str, *, contrib_ops: bool = False) -> Target:
-    """The CUDA provider hands a node that it lacks to the CPU, so the CPU's table decides what loads on either."""
+    """Another device's provider hands a node that it lacks to the CPU, so what the CPU's table has loads on any."""
     release = release or installed_onnxruntime()
     version = tuple(map(int, release.split(".")[:2])) if release else _snapshots()[-1]
     if version < _snapshots()[0]:

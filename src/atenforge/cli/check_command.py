@@ -11,8 +11,10 @@ from atenforge.cli.terminal import progress, verdict
 
 
 def add_parser(commands: Any) -> None:
-    summary = "List everything that would stop an export, and write nothing."
-    parser = commands.add_parser("check", help=summary, description=summary, epilog="Exits with 1 if anything would.")
+    summary = "List everything that would stop an export or leave the device, and write nothing."
+    parser = commands.add_parser(
+        "check", help=summary, description=summary, epilog="Exits with 1 if anything would stop it."
+    )
     add_model_options(parser)
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.set_defaults(run=run)

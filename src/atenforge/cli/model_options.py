@@ -34,7 +34,10 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output-names", type=_names, metavar="A,B", help="names for the outputs, in order")
     parser.add_argument("--opset", type=int, help="11 to 28 (default: 20)")
     parser.add_argument(
-        "--runtime", default="onnxruntime", help="onnxruntime (default), onnxruntime==1.20, onnxruntime-cuda or onnx"
+        "--runtime",
+        default="onnxruntime",
+        help="onnxruntime (default), onnxruntime-cuda, onnxruntime-webgpu, tensorrt, coreml, openvino or onnx; "
+        "the first three take a version, as in onnxruntime==1.20",
     )
     parser.add_argument("--contrib-ops", action="store_true", help="allow the runtime's own fused ops")
     parser.add_argument("--state", action="store_true", help="make what lasts between calls inputs and outputs")

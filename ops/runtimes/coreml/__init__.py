@@ -1,0 +1,1 @@
+"""ONNX Runtime's Core ML provider, in the MLProgram format."""

@@ -1,0 +1,1 @@
+"""TensorRT, through its own ONNX parser or ONNX Runtime's provider."""
