@@ -8,6 +8,8 @@ from atenforge.conformance.devices.onnx_runtime import Provider
 
 
 class CoreMl(Provider):
+    runtime = "coreml"
+
     def __init__(self, options: Mapping[str, str]) -> None:
         defaults = {"ModelFormat": "MLProgram", "MLComputeUnits": "CPUAndGPU"}
         super().__init__("CoreMLExecutionProvider", defaults | dict(options))

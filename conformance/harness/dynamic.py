@@ -38,7 +38,7 @@ def dynamic_trial(exporter: Exporter, function: Callable[..., Any], example: Ans
                 raise
         else:
             runs = [example, *_at_other_sizes(function, example, case, sorted(varying))]
-            return dataclasses.replace(trial, runs=runs, has_fixed_dims=varying != wanted)
+            return dataclasses.replace(exporter.at_several_sizes(trial, runs), has_fixed_dims=varying != wanted)
 
 
 def _named_by(refusal: Exception, names: Iterable[str]) -> set[str]:

@@ -7,7 +7,6 @@ fix stays fixed, and the gradients of the results get their names without a rule
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -25,7 +24,7 @@ def resized_gradients_trial(exporter: Exporter, function: Gradients, example: An
     if len(runs) == 1:
         raise NotApplicableError("PyTorch takes it at no other size")
     trial = exporter.export(function, example.sample, _dynamic_axes([run.sample for run in runs]))
-    return dataclasses.replace(trial, runs=runs)
+    return exporter.at_several_sizes(trial, runs)
 
 
 def _dynamic_axes(samples: Sequence[Sample]) -> list[dict[int, str]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,9 +15,12 @@ from atenforge.conformance.harness.eager import Answered
 from atenforge.conformance.harness.errors import StageError
 from atenforge.conformance.harness.watching import Calls, WatchedSource
 from atenforge.conformance.spec.samples import Sample
+from atenforge.converters import profiles
 from atenforge.converters.request import Request
 
 _TENSOR = object()
+# The runtimes that compile a file for a range of sizes.
+_TAKING_PROFILES = ("tensorrt",)
 
 
 class Output(NamedTuple):
@@ -104,6 +108,11 @@ class Exporter:
             declared=source.declared,
         )
 
+    def at_several_sizes(self, trial: Trial, runs: Sequence[Answered]) -> Trial:
+        """The trial with these runs. For a runtime that takes a profile, its file gets the one that spans them."""
+        model = _with_profile(trial, runs) if self.options.get("runtime") in _TAKING_PROFILES else trial.model
+        return dataclasses.replace(trial, model=model, runs=runs)
+
     @contextlib.contextmanager
     def _seeding(self) -> Iterator[None]:
         manual_seed = torch.manual_seed
@@ -113,6 +122,22 @@ class Exporter:
             yield
         finally:
             torch.manual_seed = manual_seed
+
+
+def _with_profile(trial: Trial, runs: Sequence[Answered]) -> bytes:
+    """`export`'s `profile` would untie the axes that share a name, and refuse the sizes that a check stops."""
+    model = onnx.load_from_string(trial.model)
+    ranges = {}
+    for position, tensors in enumerate(zip(*(run.sample.tensors for run in runs), strict=True)):
+        sizes = list(zip(*(x.shape for x in tensors), strict=False))
+        usual = list(tensors[0].shape)
+        ranges[input_name(position)] = {"min": [*map(min, sizes)], "opt": usual, "max": [*map(max, sizes)]}
+    # An integer that is fed may be a size, and then needs a range as well.
+    fed = zip(model.graph.input[len(ranges) :], trial.scalars, strict=True)
+    scalars = {declared.name: int(x) for declared, x in fed if not x.is_floating_point()}
+    profile = json.loads(profiles.metadata(ranges)) | {"scalars": scalars}
+    model.metadata_props.add(key=profiles.METADATA_KEY, value=json.dumps(profile))
+    return model.SerializeToString()
 
 
 def _check(model: onnx.ModelProto) -> None:
