@@ -100,20 +100,22 @@ def _report(started: Harness, test: str, failure: Result, narrowing: Narrowing) 
 
 
 def _rerun_command(test: str, row: Row, narrowed: Mapping[str, object]) -> list[str]:
-    has_config = row.device in BUILT_IN_DEVICES
-    configs = [row.device] * (has_config and row.device != "cpu") + ["cuda_reference"] * (row.reference == "cuda")
+    configs = _configs(row)
     # The configs for a GPU choose its builds.
     pins = {} if row.reference == "cuda" or row.device in CUDA_DEVICES else {"torch": row.torch}
     pins |= {} if row.device in CUDA_DEVICES else {"ort": row.onnxruntime}
+    if _is_own_python():
+        pins = {}
     options = {
         **narrowed,
         "seed": row.seed,
         "opset": row.opset,
         "contrib_ops": CONTRIB_OPS.value,
         "expectations": EXPECTATIONS.value,
-        "device": "cpu" if has_config else row.device,
+        "device": row.device if _is_own_python() or row.device not in BUILT_IN_DEVICES else "cpu",
         "provider_library": PROVIDER_LIBRARY.value,
         "runtime": RUNTIME.value,
+        "reference": row.reference if _is_own_python() else "cpu",
     }
     return [
         *("tools/bazel", "test", os.environ.get("TEST_TARGET", "//...")),
@@ -123,3 +125,16 @@ def _rerun_command(test: str, row: Row, narrowed: Mapping[str, object]) -> list[
         *(f"--test_arg=--{name}={value}" for name, value in options.items() if value != flags.FLAGS[name].default),
         *(f"--test_arg=--device_option={option}" for option in DEVICE_OPTION.value),
     ]
+
+
+def _configs(row: Row) -> list[str]:
+    if _is_own_python():
+        return ["own_python"]
+    configs = [row.device] if row.device in BUILT_IN_DEVICES and row.device != "cpu" else []
+    if row.device == "webgpu" and os.environ.get("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER") == "0":
+        configs = ["webgpu_host"]
+    return configs + ["cuda_reference"] * (row.reference == "cuda")
+
+
+def _is_own_python() -> bool:
+    return "ATENFORGE_PYTHON" in os.environ
