@@ -49,7 +49,7 @@ AT_OPSETS = {
     # Dtypes that have no kernel, where a lowering asks for one.
     20: """nn.functional.grid_sample nn.functional.linear-bfloat16 nn.functional.prelu-float64 avg_pool1d-int64
         nn.functional.interpolate.bilinear-float64 nn.functional.interpolate.nearest-float64
-        nn.functional.pixel_shuffle nn.functional.pixel_shuffle-bool""",
+        nn.functional.pixel_shuffle nn.functional.pixel_shuffle-bool nn.functional.embedding_bag""",
     22: "rand nn.functional.dropout",
     23: """scaled_dot_product_attention.masks scaled_dot_product_attention.masks-float16
         scaled_dot_product_attention.without_dropout nn.functional.rms_norm""",
@@ -64,6 +64,8 @@ DIFFERING = {
     ("onnx", 23, False): "scaled_dot_product_attention.masks rand",
     ("onnxruntime-cuda", 20, False): """nn.functional.conv1d nn.functional.layer_norm nn.functional.rms_norm
         scaled_dot_product_attention.masks""",
+    # Its files load on the CPU too. single_precision_test.py has what it does without float64 and loops.
+    ("onnxruntime-webgpu", 20, False): "nn.functional.embedding_bag",
     ("onnxruntime==1.20", 20, False): """nn.functional.conv2d rand sqrt exp-float64 erf log nn.functional.prelu
         norms.off_centre remainder-int64 amax amin amax-int32 amin-int32 softmax-float16 log_softmax-float16 topk addmm
         matmul bmm-float64 reciprocal nn.functional.batch_norm""",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from atenforge.ops.core.errors import UnsupportedError
 from atenforge.ops.core.folding import FOLD_LIMIT
 from atenforge.ops.core.registry import lowerings
 from atenforge.ops.core.results import Mutating
-from atenforge.ops.core.sizes import Dim, Sym, same
+from atenforge.ops.core.sizes import Dim, Sym, axis, same
 from atenforge.ops.core.targets import Target
 from atenforge.ops.core.tensor import Graph, Like, Tensor
 from atenforge.ops.core.unrolling import unroll
@@ -31,6 +31,7 @@ class Builder(Arithmetic):
         lowerings()  # Importing the families registers the expansions and repairs that the legalizer needs.
         self._mutated: dict[str, Tensor] = {}
         self._loop_bodies: set[Graph] = set()
+        self._stacks: dict[Tensor, tuple[Sequence[Tensor], int]] = {}  # What unrolled loops stacked, and along what.
 
     def mutate(self, argument: str, value: Tensor) -> None:
         """Kept for lowerings that were written before `Mutating`, which says the same in the result."""
@@ -107,8 +108,9 @@ class Builder(Arithmetic):
             steps, test = (count, while_) if enough is None else (enough, None)
             if not isinstance(steps, Sym):
                 step, going_on = functools.partial(_step, body), functools.partial(self._going_on, test)
-                if (results := unroll(self, step, state, steps, going_on)) is not None:
-                    return results
+                if unrolled := unroll(self, step, state, steps, going_on):
+                    final, columns = unrolled
+                    return [*final, *(self._stack_steps(column, 0) for column in columns)]
         return self.rolled_loop(body, state, count=count, while_=while_, reshaping=reshaping)
 
     def rolled_loop(
@@ -155,6 +157,19 @@ class Builder(Arithmetic):
         if table.numel() > FOLD_LIMIT or not 0 <= position < table.shape[dim] or not self._optimized:
             return super().take(x, dim, index)
         return self.constant(table.select(dim, position))
+
+    def permute(self, x: Tensor, order: Iterable[int]) -> Tensor:
+        """Moving only the axis of an unrolled loop's steps takes no Transpose: they are stacked there instead."""
+        if x not in self._stacks:
+            return super().permute(x, order)
+        (column, along), order = self._stacks[x], [axis(dim, x.rank) for dim in order]
+        others = [dim for dim in order if dim != along]
+        return self._stack_steps(column, order.index(along)) if others == sorted(others) else super().permute(x, order)
+
+    def _stack_steps(self, column: Sequence[Tensor], dim: int) -> Tensor:
+        stacked = self.stack(column, dim)
+        self._stacks[stacked] = column, dim
+        return stacked
 
     def _unrolls(self, state: Sequence[Tensor]) -> bool:
         """Not if the work leaves the device all the same: inside another loop, or in a dtype that it lacks."""

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import math
 import operator
@@ -160,3 +161,68 @@ def test_loops_and_branches(g, rows):
     data = torch.arange(rows * 2.0).reshape(rows, 2)
     expected = [data.cumsum(0), data.sum(0) * (1 if rows > 2 else -1)]
     torch.testing.assert_close(run(g, [running, signed], data), expected)
+
+
+@pytest.fixture
+def straight():
+    return Builder(dataclasses.replace(parse_target(), has_loops=False))
+
+
+def test_a_short_loop_is_unrolled_and_folded(straight):
+    g = straight
+    x, table = g.input("x", torch.float32, ["n"]), g.tensor([2.0, 3.0, 5.0], torch.float32)
+    last, history = g.loop(lambda i, product: [product * g.select(table, 0, i), product], [x], count=3)
+    results = [last, g.movedim(history, 0, 1)]
+    assert set(ops(g, *results)) == {"Mul", "Unsqueeze", "Concat"}
+    assert [y.tolist() for y in run(g, results, torch.tensor([1.0, -1.0]))] == [[30, -30], [[1, 2, 6], [-1, -2, -6]]]
+
+
+@pytest.mark.parametrize(
+    ("options", "steps", "stays"),
+    [
+        ({"while_": lambda k, _: k < 5}, 5, False),
+        ({"while_": lambda k, _: k < 5, "count": 3}, 3, False),
+        ({"while_": lambda _, x: x < 4}, 4, True),
+        ({"while_": lambda _, x: x < 4, "count": 9}, 4, True),
+        ({"while_": lambda k, _: k < 1000}, 1000, True),
+        ({"count": 1000}, 1000, True),
+        ({"count": 0}, 0, True),
+    ],
+)
+def test_only_a_loop_whose_few_steps_can_be_counted_is_unrolled(straight, options, steps, stays):
+    g = straight
+    _, x = g.loop(lambda _, k, x: [k + 1, x + 1], [g.tensor(0), g.input("x", torch.float32, [])], **options)
+    assert ("Loop" in ops(g, x)) == stays
+    assert run(g, [x], torch.tensor(0.0))[0] == steps
+
+
+def test_enough_steps_take_the_place_of_a_test(straight):
+    g = straight
+    start = g.input("x", torch.float32, [])
+    (x,) = g.loop(lambda _, x: [g.minimum(x + 1, 4)], [start], while_=lambda x: x < 4, enough=4)
+    assert ops(g, x) == ["Add", "Min"] * 4
+    assert run(g, [x], torch.tensor(1.0))[0] == 4
+
+
+def test_an_attempt_that_grows_too_long_leaves_nothing_in_the_file(straight):
+    g = straight
+    (x,) = g.loop(lambda _, x: [sum([x] * 100, x) / 101], [g.input("x", torch.float32, [])], count=50)
+    assert set(ops(g, x)) <= {"Loop", "Identity"}
+    assert run(g, [x], torch.tensor(1.0))[0] == 1
+
+
+def test_a_loop_inside_one_that_stays_is_not_unrolled(straight):
+    g = straight
+    x = g.input("x", torch.float32, ["n"])
+    (y,) = g.loop(lambda _, x: g.loop(lambda _, x: [x + 1], [x], count=3), [x], count=x.shape[0])
+    assert [node.op for node in y.node.attributes["body"].nodes].count("Loop") == 1
+    assert run(g, [y], torch.zeros(2))[0].tolist() == [6, 6]
+
+
+def test_the_most_precise_float_depends_on_the_target():
+    builders = [Builder(parse_target(runtime)) for runtime in ("onnxruntime", "onnxruntime-webgpu", "openvino")]
+    single, double = torch.float32, torch.float64
+    assert [g.precise(torch.float16) for g in builders] == [double, single, single]
+    assert [g.widest(single) for g in builders] == [double, double, single]
+    assert [g.precise(torch.complex64) for g in builders] == [torch.complex128, torch.complex64, torch.complex64]
+    assert {choose(double) for g in builders for choose in (g.precise, g.widest)} == {double}

@@ -26,8 +26,8 @@ def unroll(
     state: Sequence[Tensor],
     count: int | None,
     going_on: Callable[[Sequence[Tensor]], Tensor],
-) -> list[Tensor] | None:
-    """The results of `Builder.loop`, or None if it must stay a loop."""
+) -> tuple[Sequence[Tensor], list[Sequence[Tensor]]] | None:
+    """The final state, and each further result's value in every step. None if it must stay a loop."""
     if count is not None and count > MOST_STEPS:
         return None
     nodes, start = g.graph.nodes, len(g.graph.nodes)
@@ -47,7 +47,7 @@ def unroll(
             return None
     if not rows:  # Only a step tells the types of what is stacked.
         return None
-    return [*state, *(g.stack(column, 0) for column in zip(*rows, strict=True))]
+    return state, list(zip(*rows, strict=True))
 
 
 def _has_loop(nodes: Sequence[Node]) -> bool:

@@ -138,8 +138,7 @@ def zeta(g: Builder, s: Tensor, q: Tensor) -> Tensor:
         return [g.where(q < 0, whole, total)]
 
     total = _zeta_of_positive(g, s, g.where(q < 0, q - g.op.Floor(q), q))
-    # A device without loops has no cheap branches either.
-    (whole,) = g.cond(g.any(q < 0) if g.target.has_loops else True, negative_terms, lambda: [total])
+    (whole,) = g.cond(g.any(q < 0), negative_terms, lambda: [total])
     return piecewise(
         g,
         (s == 1, math.inf),

@@ -100,7 +100,7 @@ def embedding_bag_kernel(
     count, bags = indices.shape[0], offsets.shape[0] - include_last_offset
     is_padded = not known(padding_idx < 0)
     owner = bag_of_each(g, g.narrow(offsets, 0, 0, bags), count)
-    bag = g.where(indices == padding_idx, bags, owner) if is_padded else owner
+    bag = g.where(_is_padding(g, indices, padding_idx, table.shape[0]), bags, owner) if is_padded else owner
     is_fast = mode != MAX and not is_padded and table.dtype != torch.float64
     sizes = argmax = g.full([bags], 0, torch.int64)
     if mode != SUM:
@@ -127,6 +127,13 @@ def embedding_bag_forward_only(
     if options[1] == SUM:
         sizes = argmax = g.full(offsets.shape, 0, sizes.dtype)
     return [output, owner, sizes, argmax]
+
+
+def _is_padding(g: Builder, indices: Tensor, padding_idx: Dim, rows: Dim) -> Tensor:
+    if g.target.on_device is None:
+        return indices == padding_idx
+    # A device may look up int64 indices, and yet not compare them.
+    return g.take(g.arange(rows) == padding_idx, 0, indices)
 
 
 @lowers(aten.embedding_bag.default, aten.embedding_bag.padding_idx)
