@@ -3,10 +3,9 @@
 import pytest
 import torch
 
+from atenforge import export
 from atenforge.conformance.devices.choice import DeviceChoice
 from atenforge.conformance.harness.device_process import DeviceProcess
-from atenforge.conformance.harness.trials import Exporter
-from atenforge.conformance.spec.samples import sample
 
 DRAWS = 20_000
 WIDE = 2**31 - 1
@@ -21,7 +20,8 @@ def process():
 
 def two_runs(process, function, axes):
     x = torch.zeros(DRAWS)
-    process.load(Exporter({"runtime": "openvino"}).export(function, sample(x), [axes]).model)
+    program = export(function, (x,), dynamic_shapes=(axes,), runtime="openvino")
+    process.load(program.model_proto.SerializeToString())
     return torch.stack([*process.run([x]), *process.run([x])])
 
 
