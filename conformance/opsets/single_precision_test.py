@@ -83,7 +83,7 @@ def test_incomplete_gamma(function):
 
 
 def test_zeta_overflows_to_the_side_of_the_nearer_pole():
-    assert_as_in_float64(special.zeta, torch.tensor([[501.0], [500.0]]), torch.tensor([-7.2, -7.8]))
+    assert_as_in_float64(special.zeta, torch.tensor([[501.0], [500.0], [5001.0]]), torch.tensor([-7.2, -7.8]))
 
 
 @pytest.mark.parametrize("kind", "tuvw")

@@ -131,10 +131,9 @@ def zeta(g: Builder, s: Tensor, q: Tensor) -> Tensor:
         below, beyond = (_zeta_of_positive(g, s, base) for base in (g.op.Ceil(q) - q, 1 - q))
         if not is_single(q):
             return [g.where(q < 0, total + (-1.0) ** s * (below - beyond), total)]
-        # PyTorch sums in float64. Where the terms on both sides of zero overflow here, the nearer one decides.
-        sign, side = (-1.0) ** s, g.op.Floor(q) + 0.5 - q
+        sign = (-1.0) ** s
         clash = g.isinf(total) & g.isinf(below) & (sign < 0)
-        whole = g.where(clash, g.where(side == 0, beyond, side * math.inf), total + sign * (below - beyond))
+        whole = g.where(clash, _across_overflow(g, s, q, beyond), total + sign * (below - beyond))
         return [g.where(q < 0, whole, total)]
 
     total = _zeta_of_positive(g, s, g.where(q < 0, q - g.op.Floor(q), q))
@@ -147,6 +146,14 @@ def zeta(g: Builder, s: Tensor, q: Tensor) -> Tensor:
         ((q == math.inf) | ((s > _LARGEST_EXPONENT) & (total == 0)), math.nan),
         otherwise=whole,
     )
+
+
+def _across_overflow(g: Builder, s: Tensor, q: Tensor, beyond: Tensor) -> Tensor:
+    """Zeta for an odd s, where the terms on both sides of zero overflow in float32. PyTorch sums in float64, so the
+    nearer term decides, unless both overflow there too."""
+    side = g.op.Floor(q) + 0.5 - q
+    overflows = s * g.log(0.5 + abs(side)) < -math.log(torch.finfo(torch.float64).max)
+    return piecewise(g, (overflows, math.nan), (side == 0, beyond), otherwise=side * math.inf)
 
 
 def _zeta_of_positive(g: Builder, s: Tensor, q: Tensor) -> Tensor:
