@@ -116,6 +116,16 @@ def test_a_size_that_falls_with_a_dim_gets_its_whole_range():
     assert range_after(model, "Relu") == {"min": [2, 4], "opt": [10, 4], "max": [16, 4]}
 
 
+def test_a_dynamic_value_never_gets_its_elements_for_a_shape():
+    def checked(a, b):
+        torch._check(a.shape[0] < 100)
+        return a.relu()
+
+    model = with_profile(checked)
+    checks = {node.output[0] for node in model.graph.node if node.name.startswith("Check failed")}
+    assert checks and checks.isdisjoint(ranges_of(model))
+
+
 def dynamic(runtime):
     def function(x, length):
         return torch.narrow(x, 1, 0, length).relu().tanh()

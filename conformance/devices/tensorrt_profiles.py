@@ -78,14 +78,16 @@ def _points(graph: onnx.GraphProto, inputs: Mapping[str, Range]) -> Iterator[Poi
 
 def _numbers_at(model: onnx.ModelProto, point: Point, scalars: Mapping[str, int]) -> dict[str, list[int]]:
     """The shape of each dynamic value, and the elements of each that holds sizes, as far as they can be told."""
-    graph, shapes, dynamic = model.graph, {}, []
+    graph, shapes, dynamic = model.graph, {}, set()
     for x in (*graph.input, *graph.value_info, *graph.output):
         dims = x.type.tensor_type.shape.dim
+        if any(dim.dim_param for dim in dims):
+            dynamic.add(x.name)
         with contextlib.suppress(KeyError, SyntaxError, ZeroDivisionError):
             shapes[x.name] = [max(_size(dim.dim_param, point), 0) if dim.dim_param else dim.dim_value for dim in dims]
-            dynamic += [x.name] * any(dim.dim_param for dim in dims)
-    sizes = {name: x.ravel().tolist() for name, x in _sizes(model, shapes, scalars).items() if x.size}
-    return sizes | {name: shapes[name] for name in dynamic}
+    sizes = _sizes(model, shapes, scalars)
+    elements = {name: x.ravel().tolist() for name, x in sizes.items() if x.size and name not in dynamic}
+    return elements | {name: shape for name, shape in shapes.items() if name in dynamic}
 
 
 def _sizes(
@@ -96,7 +98,8 @@ def _sizes(
     nodes = [node for node in graph.node if node.name in on_sizes]
     read = {name for node in nodes if node.op_type not in ("Shape", "Size") for name in node.input}
     constants = {x.name: onnx.numpy_helper.to_array(x) for x in graph.initializer if x.name in read}
-    values = constants | {name: np.array(value, np.int64) for name, value in scalars.items()}
+    values: dict[str, NDArray[Any]] = {name: np.array(value, np.int64) for name, value in scalars.items()}
+    values.update(constants)
     for node in nodes:
         # It stays unknown if an operand is, or if the node is a check that fails at this point.
         with contextlib.suppress(Exception), np.errstate(all="ignore"):
