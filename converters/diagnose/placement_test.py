@@ -80,6 +80,29 @@ def test_a_bfloat16_convolution_gets_the_opset_that_has_it(options, opset, dtype
     assert (program.model.opset_imports[""], nodes_by_dtype(program)["Conv", dtype]) == (opset, 1)
 
 
+def test_the_opset_stays_if_the_newer_one_would_lose_a_kernel():
+    model, args = in_bfloat16(lambda: nn.Sequential(nn.Conv2d(3, 4, 3), nn.InstanceNorm2d(4)), 1, 3, 6, 6)
+    report = atenforge.check(model, args, runtime="onnxruntime-cuda==1.32")
+    assert (report.target, report.off_device) == ("onnxruntime 1.32 at opset 20", ())
+
+
+@pytest.mark.skipif(22 not in parse_target().opsets, reason="this ONNX Runtime can't load the opset")
+@pytest.mark.parametrize(
+    "pool",
+    [nn.MaxPool1d(2), nn.MaxPool2d(3, 2, 1), nn.MaxPool2d((2, 3), (1, 2), (0, 1), (2, 1), ceil_mode=True)],
+    ids=str,
+)
+def test_max_pooling_stays_on_cuda_at_that_opset(pool):
+    shape = (2, 3, 7, 8)[: 3 if isinstance(pool, nn.MaxPool1d) else 4]
+    x, generator = torch.zeros(shape), torch.Generator().manual_seed(0)
+    options = {"opset_version": 22, "dynamic_shapes": ({2: "n"},)}
+    assert leaving(pool, (x,), "onnxruntime-cuda", **options) == []
+    program = atenforge.export(pool, (x,), runtime="onnxruntime-cuda", **options)
+    for length in range(3, 10):
+        x = torch.randn(*shape[:2], length, *shape[3:], generator=generator) - 3
+        torch.testing.assert_close(program(x), (pool(x),), rtol=0, atol=0)
+
+
 def test_the_cpu_runs_bfloat16_products_in_a_branch():
     def model(x):
         return x @ x.mT if x.sum() > 0 else x.mT.mT @ -x.mT
@@ -182,7 +205,8 @@ def test_tensorrt_refuses_what_it_would_narrow():
 
 def test_core_ml_gets_no_reciprocal():
     g = Builder(parse_target("coreml"))
-    assert g.op.Reciprocal(g.input("x", torch.float32, [3])).node.op == "Div"
+    g.op.Reciprocal(g.input("x", torch.float32, [3]))
+    assert {"Div", "Reciprocal"} & {node.op for node in g.main.nodes} == {"Div"}
 
 
 def test_core_ml_s_integer_division_is_right_however_it_rounds():

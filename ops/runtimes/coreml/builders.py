@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from atenforge.ops.core.sizes import Dim
 from atenforge.ops.core.tensor import Like, Tensor
 from atenforge.ops.runtimes.device_tables import dtypes_named, read_table
 
@@ -32,7 +33,7 @@ def is_built(op: str, inputs: Sequence[Tensor | None], attributes: Mapping[str, 
     return (
         dtypes <= dtypes_named(listed)
         and not any(x.is_empty for x in operands)
-        and all(len(x.shape) <= _HIGHEST_RANK for x in (*operands, *outs))
+        and all(len(shape) <= _HIGHEST_RANK for shape in _shapes(operands, outs))
         and all(x is None or x.constant is not None for x in inputs[_CONSTANT_FROM.get(op, len(inputs)) :])
         and _is_within_limits(op, operands, attributes, outs)
     )
@@ -49,7 +50,7 @@ def _is_within_limits(op: str, operands: list[Tensor], attributes: Mapping[str, 
         case "BatchNormalization":
             return x.rank == 4 and len(outs) == 1
         case "Conv":
-            sizes = (size for value in (*operands[:2], *outs) for size in value.shape)
+            sizes = (size for shape in _shapes(operands[:2], outs) for size in shape)
             return x.rank <= 4 and not any(isinstance(size, int) and size > _LONGEST_CONV_AXIS for size in sizes)
         case "ConvTranspose":
             return len(set(attributes.get("pads", ()))) <= 1 and not any(attributes.get("output_padding", ()))
@@ -75,6 +76,10 @@ def _is_within_limits(op: str, operands: list[Tensor], attributes: Mapping[str, 
         case "Split":
             return len(outs) > 1 and isinstance(x.shape[attributes.get("axis", 0)], int)
     return True
+
+
+def _shapes(operands: Sequence[Tensor], outs: Sequence[Like]) -> list[Sequence[Dim | None]]:
+    return [*(x.shape for x in operands), *(out.shape for out in outs)]
 
 
 def _is_not_negative(x: Tensor) -> bool:

@@ -12,7 +12,7 @@ from atenforge.ops.core.liveness import live_nodes, live_values
 from atenforge.ops.core.rewrites import Rewrites
 from atenforge.ops.core.targets import Signature, specified_signature
 from atenforge.ops.core.tensor import Like, Tensor
-from atenforge.ops.runtimes.cuda.kernels import kernel_dtypes
+from atenforge.ops.runtimes.cuda.kernels import kernel_dtypes, table_for
 from atenforge.ops.runtimes.device_tables import DeviceTable
 from atenforge.ops.runtimes.onnxruntime.repairs import norm_fusions
 
@@ -50,13 +50,23 @@ def with_bfloat16(table: DeviceTable, host: Callable[[str, int], Signature], op:
 
 
 def opset_for_convolutions(g: Builder, outputs: Sequence[Tensor]) -> int | None:
-    """The opset to convert at again, if the user named none, and ours has widened a bfloat16 convolution."""
+    """The opset to convert at again, if the user named none, and ours has widened a bfloat16 convolution.
+
+    CUDA lacks some ops at that opset. A model with one of them is better off with its convolutions in float32.
+    """
     target = g.target
     if not (PRODUCTS_TUNING in target.tuning and target.opset_is_default and target.opset < _CONV_OPSET):
         return None
     if _CONV_OPSET not in target.opsets or torch.bfloat16 not in target.kernels("Conv", _CONV_OPSET).dtypes["T"]:
         return None
-    nodes = live_nodes(g.main, live_values(g.main, outputs))
+    nodes = list(live_nodes(g.main, live_values(g.main, outputs)))
     casts = (node for node in nodes if node.op == "Cast" and node.outputs[0].dtype == torch.bfloat16)
     rounded = (x.node for cast in casts for x in cast.inputs if x is not None)
-    return _CONV_OPSET if any(node and node.op == "Conv" for node in rounded) else None
+    if not any(node and node.op == "Conv" for node in rounded):
+        return None
+    table = table_for(target.version)
+    ops = {node.op for node in nodes if node.op != "MaxPool" or len(node.outputs) > 1}  # See pooling.py.
+    loses_kernel = any(
+        kernel_dtypes(table, op, target.opset) and not kernel_dtypes(table, op, _CONV_OPSET) for op in ops
+    )
+    return None if loses_kernel else _CONV_OPSET
