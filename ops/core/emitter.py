@@ -94,7 +94,8 @@ class Emitter:
 
     def runs(self, op: str, dtype: torch.dtype, *attributes: str) -> bool:
         """Whether the target has `op`, with these attributes, for a first input of `dtype` and with no widening."""
-        if not self.target.avoided.isdisjoint([op, *(f"{op}.{name}" for name in attributes)]):
+        avoided = self.target.avoided
+        if avoided and (op in avoided or any(f"{op}.{name}" in avoided for name in (dtype_name(dtype), *attributes))):
             return False
         try:
             signature = self.target.signature(op)

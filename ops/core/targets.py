@@ -101,7 +101,7 @@ class Target:
     # Without these, a lowering keeps to float32 and to straight code wherever it can be right in them.
     has_float64: bool = True
     has_loops: bool = True
-    # Ops, and attributes such as "Resize.antialias", that load but that a lowering with another way does without.
+    # What loads, but a lowering with another way does without: "Attention", "Resize.antialias", "MatMul.float16".
     avoided: frozenset[str] = frozenset()
     # For a runtime on which an index out of bounds is no error.
     guard: Guard | None = None

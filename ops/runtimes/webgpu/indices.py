@@ -58,4 +58,5 @@ def _in_int32(g: Builder, index: Tensor, size: Dim) -> Tensor:
     for narrowed in (_reshaped_on_device(g, index, size), as_int32(g, index)):
         if narrowed is not None:
             return narrowed
-    return g.take(g.arange(size, torch.int32), 0, index)
+    # The table is never empty: the index may yet be expanded to nothing.
+    return g.take(g.arange(g.sizes.max(size, 1), torch.int32), 0, index)

@@ -18,7 +18,7 @@ def webgpu_target(host: Target) -> Target:
         on_device=runs_on_webgpu,
         has_float64=False,
         has_loops=False,
-        avoided=frozenset({"Attention", "Resize.antialias"}),
+        avoided=frozenset({"Attention", "Gemm.float16", "MatMul.float16", "Resize.antialias"}),
         guard=guard_on_host,
         rewrites=[REPAIRS, *host.rewrites],
         passes=(*host.passes, repair_bodies),

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from atenforge.ops import Builder, Dim, Like, Tensor, known
+from atenforge.ops import Builder, Dim, Like, Tensor, known, same_shape
 from atenforge.ops.runtimes.substitutes.ranges import interval_of_dtype
 from atenforge.ops.runtimes.webgpu.tables import DEVICE_FLOATS, repairs
 
@@ -43,4 +44,7 @@ def extreme_of_nothing(
 
 @repairs("MatMul", [torch.float32])
 def product_of_no_terms(g: Builder, op: str, outs: Sequence[Like], a: Tensor, b: Tensor) -> Sequence[Tensor] | None:
-    return unless_empty(g, a.shape[-1], lambda: g.emit(op, [a, b], {}, outs), outs)
+    """Nor can it broadcast a batch of 1 to one of 0."""
+    is_broadcast = b.rank > 2 and not same_shape(a.shape[:-2], b.shape[:-2])
+    batch = math.prod(g.broadcast_shape(a.shape[:-2], b.shape[:-2])) if is_broadcast else 1
+    return unless_empty(g, a.shape[-1] * batch, lambda: g.emit(op, [a, b], {}, outs), outs)

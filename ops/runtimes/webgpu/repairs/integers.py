@@ -56,3 +56,15 @@ def checked_position(
     else:
         return None
     return None if holds is True else g.take(x, axis, g.guard(index, holds, "an index is out of bounds"))
+
+
+@repairs("GatherElements ScatterElements", (*DEVICE_FLOATS, torch.int32))
+def checked_shape(
+    g: Builder, op: str, outs: Sequence[Like], x: Tensor, index: Tensor, *updates: Tensor, **attributes: Any
+) -> Sequence[Tensor] | None:
+    """Nor do these kernels mind an index that is larger than the tensor along another axis."""
+    checked = x
+    for dim in range(x.rank):
+        if dim != attributes.get("axis", 0) % x.rank:
+            checked = g.guard(checked, index.shape[dim] <= x.shape[dim], "an index is larger than the tensor")
+    return None if checked is x else g.emit(op, [checked, index, *updates], attributes, outs)
