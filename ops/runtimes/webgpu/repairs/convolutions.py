@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from atenforge.ops import Builder, Like, Tensor, known
+from atenforge.ops import Builder, Dim, Like, Tensor, known
 from atenforge.ops.runtimes.webgpu.tables import repairs
 
 
@@ -35,3 +35,16 @@ def with_two_channels_a_group(
     (y,) = g.emit(op, [x, g.pad(weight, {1: (0, 1)})], attributes, [wide])
     y = g.flatten(g.narrow(g.unflatten(y, 1, [groups, channels + 1]), 2, 0, channels), 1, 2)
     return y if bias is None else y + g.unsqueeze(bias, *range(1, y.rank - 1))
+
+
+@repairs("Conv", [torch.float32])
+def with_channels_in_fours(
+    g: Builder, op: str, outs: Sequence[Like], x: Tensor, weight: Tensor, *bias: Tensor, **attributes: Any
+) -> Sequence[Tensor] | None:
+    """The kernel that reads three channels at a time is right for 3 of them, but is also used for 6, 9, 15..."""
+    filters, channels = weight.shape[:2]
+    is_safe = isinstance(channels, int) and (channels == 3 or channels % 3 != 0 or channels % 4 == 0)
+    if is_safe or x.rank > 4 or attributes.get("group", 1) > 1 or known(filters % 4 != 0):
+        return None
+    widths: dict[int, tuple[Dim, Dim]] = {1: (0, 3 - (channels + 3) % 4)}
+    return g.emit(op, [g.pad(x, widths), g.pad(weight, widths), *bias], attributes, outs)

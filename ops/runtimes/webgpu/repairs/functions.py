@@ -61,8 +61,10 @@ def power(g: Builder, op: str, outs: Sequence[Like], x: Tensor, exponent: Tensor
             product = _multiplied(x, abs(int(value)))
             return product if value > 0 else g.op.Reciprocal(product)
     y, size = exponent.to(x.dtype), abs(x)
+    # It also fails on some pairs of shapes that it should broadcast.
+    operands = g.broadcast(size, y) if y.rank else [size, y]
     of_zero = g.where(y < 0, math.inf, g.where(y > 0, 0, y + 1))
-    magnitude = g.where(size == 0, of_zero, g.where(size == 1, 1, g.op.Pow(size, y)))
+    magnitude = g.where(size == 0, of_zero, g.where(size == 1, 1, g.op.Pow(*operands)))
     is_whole = g.op.Floor(y) == y
     is_odd = is_whole & (g.op.Floor(y * 0.5) * 2 != y)
     signed = g.where(is_odd & g.signbit(x), -magnitude, magnitude)

@@ -1,4 +1,4 @@
-"""Nodes that are beyond a shader's limits."""
+"""Nodes with more results, or operands of fewer axes, than their kernels can take."""
 
 from __future__ import annotations
 
@@ -26,3 +26,13 @@ def by_slices(
         return None
     starts = itertools.accumulate(lengths, initial=0)
     return [g.narrow(x, axis, start, length) for start, length in zip(starts, lengths, strict=False)]
+
+
+@repairs("Gemm", [torch.float32])
+def with_an_addend_that_has_an_axis(
+    g: Builder, op: str, outs: Sequence[Like], a: Tensor, b: Tensor, addend: Tensor | None = None, **attributes: Any
+) -> Sequence[Tensor] | None:
+    """One of rank 0 ends the process."""
+    if addend is None or addend.rank:
+        return None
+    return g.emit(op, [a, b, g.unsqueeze(addend, 0)], attributes, outs)
