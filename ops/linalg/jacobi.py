@@ -99,7 +99,12 @@ def orthogonalize_rows(g: Builder, a: Tensor, *, vectors: bool, cosine: float) -
         rotation = _rotation(g, partner, g.sum(squared(a), -1, keepdim=True), coupling)
         return rotation(a), rotation
 
-    return _iterate(g, a, turn, vectors, unsettled)
+    rotated = _iterate(g, a, turn, vectors or _drifts(a), unsettled)
+    if not _drifts(a):
+        return rotated
+    rows, product, failed = rotated
+    rows /= g.sqrt(g.sum(squared(product), -1, keepdim=True))
+    return Rotated(rows, _unitary(product) if vectors else g.narrow(product, -1, 0, 1), failed)
 
 
 def diagonalize(g: Builder, a: Tensor, *, vectors: bool) -> Rotated:
@@ -112,4 +117,19 @@ def diagonalize(g: Builder, a: Tensor, *, vectors: bool) -> Rotated:
         rotation = _rotation(g, partner, g.unsqueeze(diagonal(a.real), -1), coupling)
         return g.where(rotation.turning & (j == across), 0, rotation(adjoint(rotation(a)))), rotation
 
-    return _iterate(g, a, turn, vectors)
+    rotated = _iterate(g, a, turn, vectors or _drifts(a))
+    if not _drifts(a):
+        return rotated
+    product = _unitary(rotated.rotations)
+    return Rotated(product @ a @ adjoint(product), product, rotated.failed)
+
+
+def _drifts(a: Tensor) -> bool:
+    """Whether hundreds of rotations, each only nearly unitary, add up to an error that shows in the result."""
+    return a.real.dtype == torch.float32 and not a.is_empty
+
+
+def _unitary(j: Tensor) -> Tensor:
+    """The unitary matrix next to a nearly unitary one, by a step of Newton and Schulz's iteration."""
+    excess = j @ adjoint(j) - identity(j, *j.shape[-2:])
+    return j - excess @ j * 0.5

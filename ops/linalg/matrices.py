@@ -40,8 +40,11 @@ def cancellation_level(a: Tensor) -> float:
     """A pivot this much smaller than the terms that it is the sum of is the rounding error of an exact zero.
 
     A narrower dtype can't tell such a pivot from one a thousand times larger, which leaves room for a safe margin.
+    Float32 arithmetic has no digit to spare, so there only a zero is one, as in PyTorch.
     """
     working = a.g.precise(a.dtype)
+    if working.to_real() == torch.float32:
+        return 0
     return torch.finfo(working).eps * (1 if a.dtype == working else 1024)
 
 
