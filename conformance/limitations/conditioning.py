@@ -19,10 +19,10 @@ _FEW = 32
 _WORST = 2e5
 
 
-def _condition(inputs: list[torch.Tensor]) -> float:
-    """The highest among the matrices."""
+def _condition(inputs: list[torch.Tensor]) -> float | None:
+    """The highest among the matrices that are not singular. None if there is no matrix."""
     matrices = [x.to(torch.complex128) for x in inputs if x.dim() >= 2 and x.numel() and x.isfinite().all()]
-    return max((torch.linalg.cond(a).nan_to_num(0, 0).max().item() for a in matrices), default=0)
+    return max((torch.linalg.cond(a).nan_to_num(0, 0).max().item() for a in matrices), default=None)
 
 
 def _eliminates(failure: Failure) -> bool:
@@ -33,7 +33,7 @@ def _eliminates(failure: Failure) -> bool:
 
 def _is_within_conditioning(failure: Failure) -> bool:
     condition = _condition([x for x in failure.inputs if x.dtype in _SINGLES])
-    if not condition or not _eliminates(failure):
+    if condition is None or not _eliminates(failure):
         return False
     if invariant := re.search(r"is off by ([\d.]+) roundings", failure.message):  # Of a factorization.
         return float(invariant[1]) < _FEW

@@ -14,5 +14,7 @@ def has_kernel(g: Builder, op: str, x: Tensor, *attributes: Scalar) -> bool:
 
 
 def for_fusion(x: Tensor) -> Tensor:
-    """`x`, for a chain of nodes that runtimes fuse or run in float32. Only bfloat16 would be rounded at each step."""
-    return x.to(torch.float32) if x.dtype == torch.bfloat16 else x
+    """`x`, for a chain of nodes that runtimes fuse or run in float32. Bfloat16 would be rounded at each step, and so
+    would float16 on a target that has us widen its products."""
+    is_rounded = x.dtype == torch.bfloat16 or (x.dtype == torch.float16 and not x.g.runs("MatMul", x.dtype))
+    return x.to(torch.float32) if is_rounded else x

@@ -35,7 +35,7 @@ class Mask(NamedTuple):
 
 
 def for_products(g: Builder, x: Tensor) -> Tensor:
-    """`x` for attention's chain of nodes. Where the target multiplies in bfloat16 it stays so, as float16 always does."""
+    """`x` for attention's chain of nodes. It stays in bfloat16 where the target multiplies in that."""
     return x if "bfloat16-products" in g.target.tuning else for_fusion(x)
 
 
