@@ -30,8 +30,13 @@ _TYPE_NAMES = {
     12: "u32",
     13: "u64",
 }
-# Left alone, it computes float32 in bfloat16 on processors that have that.
-_CONFIG = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1", "ENABLE_CPU_PINNING": "NO"}
+_CONFIG = {
+    # Left alone, it computes float32 in bfloat16 on processors that have that.
+    "INFERENCE_PRECISION_HINT": "f32",
+    "INFERENCE_NUM_THREADS": "1",
+    # In a stream of one thread, `infer` returns garbage in place of an error, and some attention crashes the load.
+    "NUM_STREAMS": "0",
+}
 
 
 class OpenVino(Device):
@@ -63,9 +68,7 @@ class OpenVino(Device):
         for name, array in zip(self._input_names, inputs, strict=True):
             if name in ports:  # Unused inputs are dropped.
                 self._request.set_tensor(ports[name], self._feed(array))
-        # On one thread, `infer` returns garbage in place of an error, and the next call crashes.
-        self._request.start_async()
-        self._request.wait()
+        self._request.infer(share_outputs=True)
         return [self._fetch(self._request.get_tensor(port)) for port in self._compiled.outputs]
 
     def _feed(self, array: NDArray[Any]) -> Any:

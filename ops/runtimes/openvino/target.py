@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from atenforge.ops.core.dtypes import HALVES
 from atenforge.ops.core.inference import op_set
 from atenforge.ops.core.targets import Signature, Target, specified_signature
 from atenforge.ops.runtimes.openvino.checks import guard
@@ -17,12 +18,17 @@ from atenforge.ops.runtimes.openvino.repairs.empty_tensors import compute_empty_
 from atenforge.ops.runtimes.openvino.repairs.long_chains import cut_long_chains
 from atenforge.ops.runtimes.openvino.repairs.loops import repair_loops
 from atenforge.ops.runtimes.openvino.repairs.ranking import order_ties
+from atenforge.ops.runtimes.openvino.repairs.subgraphs import copy_outputs_that_bodies_read
 
 VERSION = (2026, 5)
 
 _NARROW_INTEGERS = frozenset({torch.uint8, torch.int8, torch.uint16, torch.int16})
-# In a narrow integer these saturate, are computed in 32 bits and never wrap round, or are not converted.
-_ONLY_IN_WIDE_INTEGERS = op_set("Abs Add BitwiseNot CumSum Div Mod Mul Neg Pow Sub")
+_WRONG_DTYPES = {
+    # These saturate, are computed in 32 bits and never wrap round, or are not converted.
+    **dict.fromkeys(op_set("Abs Add BitwiseNot CumSum Div Mod Mul Neg Pow Sub TopK"), _NARROW_INTEGERS),
+    # Their attributes would be rounded to the tensor's dtype.
+    **dict.fromkeys(op_set("Celu HardSigmoid LeakyRelu Selu"), frozenset(HALVES)),
+}
 
 
 def openvino_target(opset: int) -> Target:
@@ -32,9 +38,17 @@ def openvino_target(opset: int) -> Target:
         VERSION,
         kernels=_signature,
         has_float64=False,
+        avoided=frozenset({"Resize.antialias"}),  # It loads, and is ignored.
         guard=guard,
         rewrites=[TYPED_REPAIRS, REPAIRS],
-        passes=[cut_long_chains, order_ties, repair_loops, keep_dynamic_sizes, compute_empty_constants],
+        passes=[
+            cut_long_chains,
+            order_ties,
+            repair_loops,
+            keep_dynamic_sizes,
+            copy_outputs_that_bodies_read,
+            compute_empty_constants,
+        ],
     )
 
 
@@ -43,10 +57,8 @@ def _signature(op: str, opset: int) -> Signature:
     specified = specified_signature(op, opset)
     if op not in _converted_ops():
         return dataclasses.replace(specified, dtypes=dict.fromkeys(specified.dtypes, frozenset()))
-    if op in _ONLY_IN_WIDE_INTEGERS:
-        dtypes = {parameter: allowed - _NARROW_INTEGERS for parameter, allowed in specified.dtypes.items()}
-        return dataclasses.replace(specified, dtypes=dtypes)
-    return specified
+    wrong = _WRONG_DTYPES.get(op, frozenset())
+    return dataclasses.replace(specified, dtypes={name: allowed - wrong for name, allowed in specified.dtypes.items()})
 
 
 @functools.cache

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from atenforge.ops import FLOATS, INTEGERS, Builder, Like, Tensor, UnsupportedError
+import torch
+
+from atenforge.ops import FLOATS, INTEGERS, Builder, Like, Tensor, UnsupportedError, known
+from atenforge.ops.core.dtypes import dtype_name
 from atenforge.ops.core.rewrites import EXPANSIONS
 from atenforge.ops.runtimes.openvino.repairs.ranges import value_range
 from atenforge.ops.runtimes.openvino.repairs.table import ANY_DTYPE, REPAIRS, TYPED_REPAIRS
@@ -17,14 +20,27 @@ from atenforge.ops.runtimes.substitutes.remainder import float_remainder
 def dft_along_second_axis(
     g: Builder, x: Tensor, length: Tensor | None = None, axis: Any = None, onesided: int = 0, **attributes: int
 ) -> Tensor | None:
-    """From opset 20 on the axis is an input, which it ignores."""
-    if not isinstance(axis, Tensor) or axis.constant is None or length is not None:
+    """It ignores the axis when that is an input, as from opset 20 on, and gets the rank of a one-sided result wrong."""
+    position = axis.constant if isinstance(axis, Tensor) else axis
+    if position is None or length is not None:
         return None
-    dim = int(axis.constant) % x.rank
+    dim = int(position) % x.rank
     signal = g.movedim(x, dim, 1)
-    bins = signal.shape[1] // 2 + 1 if onesided else signal.shape[1]
-    out = Like(x.dtype, [signal.shape[0], bins, *signal.shape[2:-1], 2])
-    return g.movedim(g.op.DFT(signal, None, 1, onesided=onesided, **attributes, out=out), 1, dim)
+    out = Like(x.dtype, [*signal.shape[:-1], 2])
+    if isinstance(axis, Tensor):
+        spectrum = g.op.DFT(signal, None, 1, **attributes, out=out)
+    else:
+        spectrum = g.op.DFT(signal, axis=1, **attributes, out=out)
+    return g.movedim(g.slice(spectrum, 1, 0, signal.shape[1] // 2 + 1) if onesided else spectrum, 1, dim)
+
+
+def _refuse_other_float8s(g: Builder, outs: Sequence[Like], x: Tensor, *_: Tensor | None, **__: int) -> None:
+    for dtype in {x.dtype, outs[0].dtype} & {torch.float8_e4m3fnuz, torch.float8_e5m2fnuz}:
+        raise UnsupportedError(f"{g.target.runtime} has no {dtype_name(dtype)}")
+
+
+for _op in ("Cast", "DequantizeLinear", "QuantizeLinear"):
+    TYPED_REPAIRS.add(_op, ANY_DTYPE)(_refuse_other_float8s)
 
 
 @TYPED_REPAIRS.add("GridSample", FLOATS)
@@ -53,9 +69,39 @@ def range_in_one_direction(g: Builder, outs: Sequence[Like], start: Tensor, end:
 
 
 @TYPED_REPAIRS.add("Unique", ANY_DTYPE)
-def unique_of_nothing(g: Builder, outs: Sequence[Like], x: Tensor, **_: int) -> list[Tensor] | None:
-    """It infers that there is one element at least, and no more than none."""
-    return [g.full([0], 0, out.dtype) for out in outs] if x.is_empty and x.rank == 1 else None
+def unique_of_something(g: Builder, outs: Sequence[Like], x: Tensor, **attributes: int) -> list[Tensor] | None:
+    """It gives no results for an empty input, so that gets one element, whose results are cut off."""
+    if x.rank != 1 or known(x.shape[0] > 0):
+        return None
+    if x.is_empty:
+        return [g.full([0], 0, out.dtype) for out in outs]
+    filled = g.cat([x, g.full([1 - g.sizes.min(x.shape[0], 1)], 0, x.dtype)], 0)
+    results = g.emit("Unique", [filled], attributes, [Like(out.dtype, [None]) for out in outs])
+    return [g.op.Slice(y, [0], x.shape, out=out) for y, out in zip(results, outs, strict=True)]
+
+
+@TYPED_REPAIRS.add("NonZero", ANY_DTYPE)
+def nonzero_of_nothing(g: Builder, outs: Sequence[Like], x: Tensor) -> Tensor | None:
+    """It divides by the number of elements as it loads."""
+    return g.full([x.rank, 0], 0, torch.int64) if x.is_empty else None
+
+
+@TYPED_REPAIRS.add("Pad", ANY_DTYPE)
+def pad_with_a_constant(
+    g: Builder, outs: Sequence[Like], x: Tensor, pads: Tensor, value: Tensor | None = None, **_: str
+) -> Tensor | None:
+    """It reads the value before the run has computed it."""
+    if value is None or value.constant is not None:
+        return None
+    inside = g.op.Pad(g.full(x.shape, 1, torch.float32), pads, out=Like(torch.float32, outs[0].shape))
+    return g.where(inside > 0, g.op.Pad(x, pads, out=outs[0]), value)
+
+
+@TYPED_REPAIRS.add("Expand", ANY_DTYPE)
+def expand_in_one_rank(g: Builder, outs: Sequence[Like], x: Tensor, shape: Tensor) -> Tensor | None:
+    """It drops an Expand of a dynamic tensor to sizes of 1, even one that adds axes."""
+    added = len(outs[0].shape) - x.rank
+    return g.emit("Expand", [g.unsqueeze(x, *range(added)), shape], {}, outs)[0] if added and not x.is_static else None
 
 
 def _with_fixed_weights(op: str) -> Callable[..., Tensor | None]:

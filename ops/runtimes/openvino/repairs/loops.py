@@ -7,8 +7,6 @@ that OpenVINO can't know.
 
 from __future__ import annotations
 
-import torch
-
 from atenforge.ops import Builder, Like, Tensor, same_shape
 from atenforge.ops.core.edits import Edits
 from atenforge.ops.core.tensor import Node
@@ -45,5 +43,5 @@ def _empty_if_never_run(g: Builder, stacked: Tensor, count: Tensor | None, condi
     runs = runs if count is None else runs & (count > 0)
     if runs.constant is not None and runs.constant.item():
         return stacked
-    end = g.where(runs, g.tensor([torch.iinfo(torch.int32).max]), 0)
+    end = g.where(runs, g.tensor([2**30]), 0)
     return g.append("Slice", [stacked, g.tensor([0]), end], {}, [Like(stacked.dtype, stacked.shape)])[0]

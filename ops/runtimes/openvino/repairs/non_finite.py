@@ -6,14 +6,16 @@ Relu, Clip, Softmax and the like are left alone: it fuses them into the layers b
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from atenforge.ops import FLOATS, Builder, Tensor
+from atenforge.ops import FLOATS, Builder, Like, Tensor
 from atenforge.ops.core.dtypes import ONNX_TYPES
-from atenforge.ops.runtimes.openvino.repairs.table import REPAIRS
+from atenforge.ops.runtimes.openvino.repairs.table import REPAIRS, TYPED_REPAIRS
+
+_CLAMPED = (torch.bfloat16, torch.float64)
 
 
 def _may_be_nan(x: Tensor) -> bool:
@@ -50,8 +52,8 @@ def truth(g: Builder, x: Tensor, to: int, **_: int) -> Tensor | None:
 
 
 def _keeping_nan(op: str) -> Callable[..., Tensor]:
-    def repaired(g: Builder, *operands: Tensor) -> Tensor:
-        (result,) = g.emit(op, operands)
+    def repaired(g: Builder, *operands: Tensor, **attributes: float) -> Tensor:
+        (result,) = g.emit(op, operands, attributes)
         for x in filter(_may_be_nan, operands):
             result = g.where(x == x, result, x)
         return result
@@ -59,7 +61,7 @@ def _keeping_nan(op: str) -> Callable[..., Tensor]:
     return repaired
 
 
-for _op in ("Exp", "Max", "Min"):
+for _op in ("Celu", "Exp", "Max", "Min"):
     REPAIRS.add(_op, FLOATS)(_keeping_nan(_op))
 
 
@@ -79,20 +81,22 @@ REPAIRS.add("ReduceMax", FLOATS)(_reaching_infinity("ReduceMax", -math.inf))
 REPAIRS.add("ReduceMin", FLOATS)(_reaching_infinity("ReduceMin", math.inf))
 
 
-def _is_infinite_constant(x: Tensor) -> bool:
-    return x.dtype == torch.float64 and x.constant is not None and bool(x.constant.isinf().any())
+def _is_infinite_constant(x: Tensor | None) -> bool:
+    return x is not None and x.dtype in _CLAMPED and x.constant is not None and bool(x.constant.isinf().any())
 
 
 def _in_float32(op: str) -> Callable[..., Tensor | None]:
-    def repaired(g: Builder, *inputs: Tensor, **attributes: Any) -> Tensor | None:
-        """It computes the node in float32 anyway, but clamps a float64 constant to the finite numbers on the way."""
+    def repaired(g: Builder, outs: Sequence[Like], *inputs: Tensor | None, **attributes: Any) -> Tensor | None:
+        """It computes the node in float32 anyway, but clamps a constant to the finite numbers on the way there."""
         if not any(map(_is_infinite_constant, inputs)):
             return None
-        (result,) = g.emit(op, [x.to(torch.float32) if x.is_floating else x for x in inputs], attributes)
-        return result.to(torch.float64) if result.is_floating else result
+        (out,) = outs
+        singles = [x.to(torch.float32) if x is not None and x.is_floating else x for x in inputs]
+        dtype = torch.float32 if out.dtype.is_floating_point else out.dtype
+        return g.emit(op, singles, attributes, [Like(dtype, out.shape)])[0].to(out.dtype)
 
     return repaired
 
 
-for _op in ("Add", "Div", "Equal", "Less", "LessOrEqual", "Max", "Min", "Mul", "Sub", "Where"):
-    REPAIRS.add(_op, [torch.float64])(_in_float32(_op))
+for _op in ("Add", "Concat", "Div", "Equal", "Less", "LessOrEqual", "Max", "Min", "Mul", "Pad", "Sub", "Where"):
+    TYPED_REPAIRS.add(_op, _CLAMPED)(_in_float32(_op))
