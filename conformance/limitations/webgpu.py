@@ -66,7 +66,7 @@ def _differs_only_under(failure: Failure, has_trait: Callable[[torch.Tensor], to
     if not _are_comparable(failure):
         return False
     wrong = [(_differing(a, b), _where_any(failure, has_trait, b)) for a, b in _pairs(failure)]
-    is_met = any(marked.any() for _, marked in wrong)
+    is_met = any(differs.any() for differs, _ in wrong)
     return is_met and not any((differs & ~marked).any() for differs, marked in wrong)
 
 
