@@ -37,7 +37,8 @@ def exported(function, *inputs, loops=False, **options):
     """The results of a file that has no float64, and no loop unless it may."""
     program = export(lambda *xs: function(*xs), inputs, **options)
     every = list(graphs(onnx.shape_inference.infer_shapes(program.model_proto).graph))
-    assert onnx.TensorProto.DOUBLE not in {x.type.tensor_type.elem_type for graph in every for x in graph.value_info}
+    dtypes = {x.type.tensor_type.elem_type for graph in every for x in graph.value_info}
+    assert onnx.TensorProto.DOUBLE not in dtypes or TARGET.predates((1, 21))  # Its Sqrt is repaired in float64.
     assert loops or "Loop" not in {node.op_type for graph in every for node in graph.node}
     return program(*inputs)
 
