@@ -152,7 +152,7 @@ def _legendre(g: Builder, x: Tensor, n: Tensor, request: Request) -> Tensor:
 
 
 _T, _U, _V, _W = _Chebyshev(1, 0), _Chebyshev(2, 0), _Chebyshev(2, -1), _Chebyshev(2, 1)
-_PLAIN = {
+_PLAIN: dict[Any, Polynomial] = {
     aten.special_chebyshev_polynomial_t: _T,
     aten.special_chebyshev_polynomial_u: _U,
     aten.special_chebyshev_polynomial_v: _V,
@@ -162,7 +162,7 @@ _PLAIN = {
     aten.special_laguerre_polynomial_l: _laguerre,
     aten.special_legendre_polynomial_p: _legendre,
 }
-_SHIFTED = {
+_SHIFTED: dict[Any, Polynomial] = {
     aten.special_shifted_chebyshev_polynomial_t: _T,
     aten.special_shifted_chebyshev_polynomial_u: _U,
     aten.special_shifted_chebyshev_polynomial_v: _V,
