@@ -5,6 +5,7 @@ As in PyTorch, the degree is truncated, a negative one gives 0, and an overflow 
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -72,7 +73,8 @@ def _recurrence(g: Builder, n: Tensor, linear: Tensor, step: Step, request: Requ
     return g.loop(advance, state, while_=lambda k, current, _: g.any((k < n) & ~g.isnan(current)), enough=enough)[1]
 
 
-class _Chebyshev(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Chebyshev:
     """The four kinds share a recurrence, and differ in p[1] = slope x + offset."""
 
     slope: int
