@@ -17,9 +17,10 @@ from atenforge.conformance.limitations.rules import Failure, Limitation, Witness
 from atenforge.conformance.spec.samples import sample
 
 _SINGLE = torch.finfo(torch.float32)
-# Those that the device computes in float32, and that share its range.
-_IN_FLOAT32 = (torch.float32, torch.bfloat16, torch.complex64)
+_ON_DEVICE = (torch.float16, torch.bfloat16, torch.float32, torch.complex64)
 _INDEXING = ("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND")
+_SUMMING = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+_ROUNDINGS = 8
 # The software driver reduces an angle rightly up to here. WGSL promises no more than pi.
 _LARGEST_ANGLE = 1e6
 
@@ -51,14 +52,15 @@ def _differing(actual: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
 def _where_any(
     failure: Failure, has_trait: Callable[[torch.Tensor], torch.Tensor], result: torch.Tensor
 ) -> torch.Tensor:
-    """The elements of a result that an input's element with the trait lies under, as tensors broadcast."""
+    """The elements of a result that read an input's element with the trait: by broadcasting, or along a last axis."""
     marked = torch.zeros(result.shape, dtype=torch.bool)
-    for x in failure.inputs:
-        fits = x.ndim <= result.ndim and all(
-            n in (1, m) for n, m in zip(x.shape[::-1], result.shape[::-1], strict=False)
-        )
-        if x.dtype in _IN_FLOAT32 and fits:
-            marked |= has_trait(_real(x)).any(-1) if x.is_complex() else has_trait(x)
+    for x in (x for x in failure.inputs if x.dtype in _ON_DEVICE):
+        found = has_trait(_real(x)).any(-1) if x.is_complex() else has_trait(x)
+        if x.ndim > result.ndim:
+            found = found.any(-1)
+        sizes = zip(found.shape[::-1], result.shape[::-1], strict=False)
+        if found.ndim <= result.ndim and all(own in (1, size) for own, size in sizes):
+            marked |= found
     return marked
 
 
@@ -71,16 +73,32 @@ def _differs_only_under(failure: Failure, has_trait: Callable[[torch.Tensor], to
 
 
 def _is_subnormal(x: torch.Tensor) -> torch.Tensor:
-    return (x != 0) & (x.abs() < _SINGLE.tiny)
+    return (x != 0) & (x.double().abs() < _SINGLE.tiny)
 
 
 def _meets_subnormals(failure: Failure) -> bool:
-    return _differs_only_under(failure, _is_subnormal)
+    return _differs_only_under(failure, _is_subnormal) or _counts_subnormals_elsewhere(failure)
+
+
+def _counts_subnormals_elsewhere(failure: Failure) -> bool:
+    """Whole counts have the right total, and no more items have moved between them than are subnormal."""
+    count = sum(int(_is_subnormal(x).sum()) for x in failure.inputs if x.dtype in (torch.bfloat16, torch.float32))
+    if not count or not _are_comparable(failure) or any(x.is_complex() for x in failure.expected):
+        return False
+    errors = [actual.double() - expected.double() for actual, expected in _pairs(failure)]
+    return all(torch.equal(x, x.round()) and x.sum() == 0 and x.abs().sum() <= 2 * count for x in errors)
 
 
 def _meets_large_angles(failure: Failure) -> bool:
     has_angles = failure.nodes("Sin", "Cos", "Tan", dtypes=[torch.float32])
     return bool(has_angles) and _differs_only_under(failure, lambda x: x.isfinite() & (x.abs() > _LARGEST_ANGLE))
+
+
+def _casts_what_no_integer_holds(failure: Failure) -> bool:
+    if not failure.nodes("Cast") or not all(x.dtype in (torch.int32, torch.int64) for x in failure.expected):
+        return False
+    limit = min((torch.iinfo(x.dtype).max for x in failure.expected), default=0)
+    return _differs_only_under(failure, lambda x: ~(x.double().abs() < limit))
 
 
 def _is_as_rough_as_exp(failure: Failure) -> bool:
@@ -96,6 +114,18 @@ def _is_as_rough_as_exp(failure: Failure) -> bool:
         allowed = 1e-5 + (1.3e-6 + (3 + 2 * size.log().abs()) * _SINGLE.eps) * size
         is_same = torch.isclose(actual, expected, rtol=0, atol=0, equal_nan=True)
         if not (is_same | (((actual - expected).abs() <= allowed) & size.isfinite())).all():
+            return False
+    return True
+
+
+def _is_off_where_terms_cancel(failure: Failure) -> bool:
+    """Every element is within a few roundings of the largest, which only a far smaller one can fail by."""
+    if not failure.nodes(*_SUMMING, dtypes=[torch.float32]) or not _are_comparable(failure):
+        return False
+    for actual, expected in _pairs(failure):
+        is_single = expected.dtype in (torch.float32, torch.complex64) and expected.numel() > 0
+        slack = _ROUNDINGS * _SINGLE.eps * expected.abs().nan_to_num(0, 0).max().item() if is_single else 0
+        if not torch.allclose(actual, expected, rtol=0, atol=slack, equal_nan=True):
             return False
     return True
 
@@ -125,12 +155,24 @@ LIMITATIONS = [
         witness=Witness(torch.sin, sample(torch.tensor([1e20, 3e25, 1.0]))),
     ),
     Limitation(
+        reason="a float that an integer dtype can't hold is saturated, where PyTorch on x86 gives the lowest integer",
+        stage="mismatch",
+        explains=_casts_what_no_integer_holds,
+        witness=Witness(torch.Tensor.long, sample(torch.tensor([torch.inf, 1e30, 1.0]))),
+    ),
+    Limitation(
         reason="the device's exp and pow lose a unit in the last place for each unit of the result's logarithm",
         stage="mismatch",
         explains=_is_as_rough_as_exp,
         witness=Witness(torch.exp, sample(torch.linspace(40, 88, 500))),
     ),
     ILL_CONDITIONED,
+    Limitation(
+        reason="the device adds a product's terms in another order than PyTorch, which shows where they cancel",
+        stage="mismatch",
+        explains=_is_off_where_terms_cancel,
+        witness=Witness(torch.mm, sample(*torch.randn(2, 32, 32, generator=torch.Generator().manual_seed(0)) * 100)),
+    ),
     Limitation(
         reason="an index from a tensor that is out of bounds does not fail the run on the device",
         stage="mismatch",

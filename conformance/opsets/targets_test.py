@@ -65,7 +65,8 @@ DIFFERING = {
     ("onnxruntime-cuda", 20, False): """nn.functional.conv1d nn.functional.layer_norm nn.functional.rms_norm
         scaled_dot_product_attention.masks""",
     # Its files load on the CPU too. single_precision_test.py has what it does without float64 and loops.
-    ("onnxruntime-webgpu", 20, False): "nn.functional.embedding_bag scaled_dot_product_attention.masks-float16",
+    ("onnxruntime-webgpu", 20, False): """nn.functional.embedding_bag quantized.avg_pool
+        scaled_dot_product_attention.masks-float16""",
     ("onnxruntime==1.20", 20, False): """nn.functional.conv2d rand sqrt exp-float64 erf log nn.functional.prelu
         norms.off_centre remainder-int64 amax amin amax-int32 amin-int32 softmax-float16 log_softmax-float16 topk addmm
         matmul bmm-float64 reciprocal nn.functional.batch_norm""",

@@ -9,9 +9,8 @@ from typing import Any
 import torch
 
 from atenforge.ops import Builder, Like, Tensor
-from atenforge.ops.core.provenance import Provenance, provenance
 from atenforge.ops.runtimes.substitutes.ranges import interval_of
-from atenforge.ops.runtimes.webgpu.tables import DEVICE_FLOATS, repairs
+from atenforge.ops.runtimes.webgpu.tables import repairs
 
 
 @repairs("Pow", [torch.int32])
@@ -40,31 +39,3 @@ def checked_division(g: Builder, op: str, outs: Sequence[Like], a: Tensor, b: Te
 def bytes_from_floats(g: Builder, op: str, outs: Sequence[Like], x: Tensor, **_: int) -> Tensor | None:
     """A negative number would become 0, where PyTorch wraps it round."""
     return x.to(torch.int32).to(torch.uint8) if outs[0].dtype == torch.uint8 else None
-
-
-@repairs("Gather", (*DEVICE_FLOATS, torch.int32, torch.uint8, torch.bool))
-def checked_position(
-    g: Builder, op: str, outs: Sequence[Like], x: Tensor, index: Tensor, axis: int = 0
-) -> Tensor | None:
-    """The kernel takes any index. One that the CPU has anyway is checked there, at no cost to the device."""
-    size = x.shape[axis]
-    if index.constant is not None:
-        low, high = interval_of(index)
-        holds = index.is_empty or size >= int(max(-low, high + 1))
-    elif provenance(index) is Provenance.SIZES and index.rank == 0:
-        holds = (index >= -size) & (index < size)
-    else:
-        return None
-    return None if holds is True else g.take(x, axis, g.guard(index, holds, "an index is out of bounds"))
-
-
-@repairs("GatherElements ScatterElements", (*DEVICE_FLOATS, torch.int32))
-def checked_shape(
-    g: Builder, op: str, outs: Sequence[Like], x: Tensor, index: Tensor, *updates: Tensor, **attributes: Any
-) -> Sequence[Tensor] | None:
-    """Nor do these kernels mind an index that is larger than the tensor along another axis."""
-    checked = x
-    for dim in range(x.rank):
-        if dim != attributes.get("axis", 0) % x.rank:
-            checked = g.guard(checked, index.shape[dim] <= x.shape[dim], "an index is larger than the tensor")
-    return None if checked is x else g.emit(op, [checked, index, *updates], attributes, outs)
