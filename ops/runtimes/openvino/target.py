@@ -18,7 +18,7 @@ from atenforge.ops.runtimes.openvino.repairs.empty_tensors import compute_empty_
 from atenforge.ops.runtimes.openvino.repairs.long_chains import cut_long_chains
 from atenforge.ops.runtimes.openvino.repairs.loops import repair_loops
 from atenforge.ops.runtimes.openvino.repairs.ranking import order_ties
-from atenforge.ops.runtimes.openvino.repairs.subgraphs import copy_outputs_that_bodies_read
+from atenforge.ops.runtimes.openvino.repairs.subgraphs import copy_outputs_that_bodies_read, widen_branch_results
 
 VERSION = (2026, 5)
 
@@ -29,6 +29,16 @@ _WRONG_DTYPES = {
     # Their attributes would be rounded to the tensor's dtype.
     **dict.fromkeys(op_set("Celu HardSigmoid LeakyRelu Selu"), frozenset(HALVES)),
 }
+# The last has to see what the others have built.
+_PASSES = (
+    copy_outputs_that_bodies_read,
+    widen_branch_results,
+    cut_long_chains,
+    order_ties,
+    repair_loops,
+    keep_dynamic_sizes,
+    compute_empty_constants,
+)
 
 
 def openvino_target(opset: int) -> Target:
@@ -41,14 +51,7 @@ def openvino_target(opset: int) -> Target:
         avoided=frozenset({"Resize.antialias"}),  # It loads, and is ignored.
         guard=guard,
         rewrites=[TYPED_REPAIRS, REPAIRS],
-        passes=[
-            cut_long_chains,
-            order_ties,
-            repair_loops,
-            keep_dynamic_sizes,
-            copy_outputs_that_bodies_read,
-            compute_empty_constants,
-        ],
+        passes=_PASSES,
     )
 
 

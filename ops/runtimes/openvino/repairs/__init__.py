@@ -1,6 +1,6 @@
 """Ways round what OpenVINO gets wrong. Importing a module here registers its repairs."""
 
-from atenforge.ops.runtimes.openvino.repairs import forms, halves, indices, integers, non_finite
+from atenforge.ops.runtimes.openvino.repairs import forms, halves, indices, integers, non_finite, quotients
 from atenforge.ops.runtimes.openvino.repairs.table import REPAIRS, TYPED_REPAIRS
 
-__all__ = ["REPAIRS", "TYPED_REPAIRS", "forms", "halves", "indices", "integers", "non_finite"]
+__all__ = ["REPAIRS", "TYPED_REPAIRS", "forms", "halves", "indices", "integers", "non_finite", "quotients"]

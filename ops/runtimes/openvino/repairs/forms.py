@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from atenforge.ops import FLOATS, INTEGERS, Builder, Like, Tensor, UnsupportedError, known
+from atenforge.ops import FLOATS, INTEGERS, Builder, Like, Tensor, UnsupportedError, known, same
 from atenforge.ops.core.dtypes import dtype_name
 from atenforge.ops.core.rewrites import EXPANSIONS
 from atenforge.ops.runtimes.openvino.repairs.ranges import value_range
@@ -78,6 +78,22 @@ def unique_of_something(g: Builder, outs: Sequence[Like], x: Tensor, **attribute
     filled = g.cat([x, g.full([1 - g.sizes.min(x.shape[0], 1)], 0, x.dtype)], 0)
     results = g.emit("Unique", [filled], attributes, [Like(out.dtype, [None]) for out in outs])
     return [g.op.Slice(y, [0], x.shape, out=out) for y, out in zip(results, outs, strict=True)]
+
+
+@TYPED_REPAIRS.add("TopK", [torch.int32])
+def rank_truths(g: Builder, outs: Sequence[Like], x: Tensor, k: Tensor, **attributes: int) -> Sequence[Tensor] | None:
+    """One of its optimizations throws on a TopK of a cast from bool."""
+    source = x.node.inputs[0] if x.node and x.node.op == "Cast" else None
+    if source is None or source.dtype != torch.bool:
+        return None
+    return g.emit("TopK", [g.where(source, g.tensor(1, x.dtype), 0), k], attributes, outs)
+
+
+@TYPED_REPAIRS.add("MatMul", (*FLOATS, *INTEGERS))
+def product_of_nothing(g: Builder, outs: Sequence[Like], a: Tensor, b: Tensor) -> Tensor | None:
+    """With no terms to sum, it may leave the result's memory as it found it."""
+    shape = [size for size in outs[0].shape if size is not None]
+    return g.full(shape, 0, a.dtype) if same(a.shape[-1], 0) else None
 
 
 @TYPED_REPAIRS.add("NonZero", ANY_DTYPE)

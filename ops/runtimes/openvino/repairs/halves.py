@@ -34,9 +34,9 @@ def _rounded(g: Builder, half: Tensor) -> Tensor:
     (wide,) = g.append("Cast", [half], {"to": ONNX_TYPES[torch.float32]}, [Like(torch.float32, half.shape)])
     x = g.op.Identity(wide)  # Or the comparisons below would take it for one more cast to round.
     least = max(math.log2(info.smallest_normal), _LEAST_EXPONENT)
-    exponent = g.op.Clip(g.op.Floor(g.log(abs(x)) / math.log(2)), least, 127.0)
+    exponent = g.op.Clip(g.op.Floor(g.log(abs(x)) * math.log2(math.e)), least, 127.0)
     step = 2.0**exponent * info.eps
-    nearest = g.op.Round(x / step) * step
+    nearest = g.op.Round(x * (1 / step)) * step
     nearest = g.where(abs(nearest) > info.max, x * math.inf, nearest)
     return g.where(abs(x) < 2.0**_LEAST_EXPONENT, x, nearest) if least == _LEAST_EXPONENT else nearest
 

@@ -7,20 +7,21 @@ that OpenVINO can't know.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from atenforge.ops import Builder, Like, Tensor, same_shape
 from atenforge.ops.core.edits import Edits
 from atenforge.ops.core.tensor import Node
 from atenforge.ops.runtimes.openvino.repairs.ranges import value_range
 from atenforge.ops.runtimes.openvino.repairs.rebuilding import again, unknown_zero, with_unknown_sizes
+from atenforge.ops.runtimes.openvino.repairs.subgraphs import branch_dtype
 
 
 def repair_loops(edits: Edits) -> None:
     for loop in edits.nodes("Loop"):
         with edits.beside(loop) as g:
             inputs = _repaired_inputs(g, loop)
-            outputs = list(again(g, loop, inputs))
-            carried = len(inputs) - 2
-            outputs[carried:] = [_empty_if_never_run(g, x, *inputs[:2]) for x in outputs[carried:]]
+            outputs = _even_if_never_run(g, again(g, loop, inputs), inputs)
             for old, new in zip(loop.outputs, outputs, strict=True):
                 edits.replace(old, new)
 
@@ -29,19 +30,42 @@ def _repaired_inputs(g: Builder, loop: Node) -> list[Tensor | None]:
     count, condition, *state = loop.inputs
     if count is not None and value_range(count)[0] < 0:  # It would never end.
         count = g.maximum(count, 0)
-    if condition is not None and condition.constant is not None and not condition.constant.item():
-        condition = g.squeeze(unknown_zero(g), 0) != 0  # The front end would drop the loop, and miscount its results.
+    if not _is_true(condition) or (count is not None and value_range(count)[0] < 1):
+        # It fails to load a loop that it finds never to run.
+        unknown_truth = g.squeeze(unknown_zero(g), 0) == 0
+        condition = unknown_truth if condition is None else condition & unknown_truth
     inputs = [count, condition]
     for first, inner in zip(state, loop.attributes["body"].inputs[2:], strict=True):
-        inputs.append(first if first is None or same_shape(first.shape, inner.shape) else with_unknown_sizes(g, first))
+        inputs.append(first if first is None or same_shape(first.shape, inner.shape) else _of_unknown_shape(g, first))
     return inputs
 
 
-def _empty_if_never_run(g: Builder, stacked: Tensor, count: Tensor | None, condition: Tensor | None) -> Tensor:
-    """After no iteration, it may stack one row all the same."""
+def _of_unknown_shape(g: Builder, first: Tensor) -> Tensor:
+    """It would fix the shape of a constant all the same, so the values are hidden too."""
+    return with_unknown_sizes(g, g.where(g.squeeze(unknown_zero(g), 0) == 0, first, first))
+
+
+def _even_if_never_run(g: Builder, outputs: Sequence[Tensor], inputs: Sequence[Tensor | None]) -> Sequence[Tensor]:
+    """After no iteration, it may leave the state unwritten, and stack one row all the same."""
+    count, condition, *state = inputs
     runs = g.tensor(True) if condition is None else condition
     runs = runs if count is None else runs & (count > 0)
-    if runs.constant is not None and runs.constant.item():
-        return stacked
+    if _is_true(runs):
+        return outputs
+    final = [_either(g, runs, last, first) for last, first in zip(outputs, state, strict=False) if first is not None]
     end = g.where(runs, g.tensor([2**30]), 0)
-    return g.append("Slice", [stacked, g.tensor([0]), end], {}, [Like(stacked.dtype, stacked.shape)])[0]
+    stacked = (
+        g.append("Slice", [x, g.tensor([0]), end], {}, [Like(x.dtype, x.shape)])[0] for x in outputs[len(state) :]
+    )
+    return [*final, *stacked]
+
+
+def _either(g: Builder, runs: Tensor, last: Tensor, first: Tensor) -> Tensor:
+    if same_shape(last.shape, first.shape):
+        return g.where(runs, last, first)
+    dtype = branch_dtype(last.dtype)
+    return g.cond(runs, lambda: [last.to(dtype)], lambda: [first.to(dtype)])[0].to(last.dtype)
+
+
+def _is_true(condition: Tensor | None) -> bool:
+    return condition is None or (condition.constant is not None and bool(condition.constant))

@@ -1,6 +1,6 @@
 """Where OpenVINO loses a NaN or an infinity, and a few cheap nodes keep it.
 
-Relu, Clip, Softmax and the like are left alone: it fuses them into the layers before them, which a repair would stop.
+Softmax is left alone, as is an activation of a layer: it fuses those with their neighbours, which a repair would stop.
 """
 
 from __future__ import annotations
@@ -13,8 +13,11 @@ import torch
 
 from atenforge.ops import FLOATS, Builder, Like, Tensor
 from atenforge.ops.core.dtypes import ONNX_TYPES
+from atenforge.ops.core.inference import op_set
 from atenforge.ops.runtimes.openvino.repairs.table import REPAIRS, TYPED_REPAIRS
 
+_LAYERS = op_set("Conv ConvTranspose Gemm MatMul")
+_AFTER_LAYERS = op_set("Add BatchNormalization Cast Mul Reshape Squeeze")
 _CLAMPED = (torch.bfloat16, torch.float64)
 
 
@@ -63,6 +66,24 @@ def _keeping_nan(op: str) -> Callable[..., Tensor]:
 
 for _op in ("Celu", "Exp", "Max", "Min"):
     REPAIRS.add(_op, FLOATS)(_keeping_nan(_op))
+
+
+def _follows_a_layer(x: Tensor | None, depth: int = 4) -> bool:
+    if x is None or x.node is None or not depth:
+        return False
+    is_passed_on = x.node.op in _AFTER_LAYERS and any(_follows_a_layer(y, depth - 1) for y in x.node.inputs)
+    return x.node.op in _LAYERS or is_passed_on
+
+
+def _activation_keeping_nan(op: str) -> Callable[..., Tensor | None]:
+    def repaired(g: Builder, x: Tensor, *bounds: Tensor | None, **attributes: float) -> Tensor | None:
+        return None if _follows_a_layer(x) else g.where(x == x, g.emit(op, [x, *bounds], attributes)[0], x)
+
+    return repaired
+
+
+for _op in ("Clip", "HardSigmoid", "Relu"):
+    REPAIRS.add(_op, FLOATS)(_activation_keeping_nan(_op))
 
 
 def _reaching_infinity(op: str, infinity: float) -> Callable[..., Tensor | None]:
