@@ -52,14 +52,14 @@ def _differing(actual: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
 def _where_any(
     failure: Failure, has_trait: Callable[[torch.Tensor], torch.Tensor], result: torch.Tensor
 ) -> torch.Tensor:
-    """The elements of a result that read an input's element with the trait: by broadcasting, or along a last axis."""
+    """The elements of a result that read an input's element with the trait: by broadcasting, or along last axes."""
     marked = torch.zeros(result.shape, dtype=torch.bool)
     for x in (x for x in failure.inputs if x.dtype in _ON_DEVICE):
         found = has_trait(_real(x)).any(-1) if x.is_complex() else has_trait(x)
-        if x.ndim > result.ndim:
+        while found.ndim > result.ndim:
             found = found.any(-1)
         sizes = zip(found.shape[::-1], result.shape[::-1], strict=False)
-        if found.ndim <= result.ndim and all(own in (1, size) for own, size in sizes):
+        if all(own in (1, size) for own, size in sizes):
             marked |= found
     return marked
 
