@@ -6,8 +6,8 @@ from atenforge.conformance.limitations.openvino import errors, precision, values
 LIMITATIONS = [
     *errors.LIMITATIONS,
     *values.LIMITATIONS,
-    *precision.LIMITATIONS,
     ILL_CONDITIONED,
     CANCELLING_RECURRENCE,
     ROUNDED_PHASE,
+    *precision.LIMITATIONS,
 ]

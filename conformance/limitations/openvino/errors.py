@@ -15,6 +15,10 @@ def _has_no_elements(failure: Failure) -> bool:
     return any(x.numel() == 0 for x in (*failure.inputs, *failure.expected))
 
 
+def _gru(x: torch.Tensor, hidden: torch.Tensor, *weights: torch.Tensor) -> object:
+    return torch.gru(x, hidden, weights, True, 1, 0.0, False, False, False)
+
+
 LIMITATIONS = [
     Limitation(
         reason="refused: OpenVINO would compute float64 in float32",
@@ -29,24 +33,41 @@ LIMITATIONS = [
         witness=Witness(torch.add, sample(torch.arange(3), 2**40)),
     ),
     Limitation(
+        reason="refused: a range of random integers is wider than OpenVINO's 32 bits",
+        stage="convert",
+        explains=lambda failure: failure.says("random integers needs more than the 32 bits"),
+        witness=Witness(torch.randint_like, sample(torch.arange(3), 2**40)),
+    ),
+    Limitation(
         reason="refused: OpenVINO lacks the fnuz kinds of float8",
         stage="convert",
         explains=lambda failure: failure.says(r"OpenVINO has no float8_\w+fnuz"),
         witness=Witness(lambda x: x.to(torch.float8_e4m3fnuz).float(), sample(torch.ones(2))),
     ),
     Limitation(
+        reason="refused: OpenVINO needs the weights of a GRU in a fixed shape",
+        stage="convert",
+        explains=lambda failure: failure.says("weights of a GRU in a fixed shape"),
+        witness=Witness(
+            _gru,
+            sample(torch.ones(4, 5, 3), torch.ones(1, 5, 2), *map(torch.ones, [(6, 3), (6, 2), (6,), (6,)])),
+            "dynamic",
+        ),
+    ),
+    Limitation(
         reason="OpenVINO finds shapes that PyTorch rejects as it loads the file, and not in the run",
         stage="load",
-        explains=lambda failure: failure.mode == "errors" and failure.says("While validating"),
+        explains=lambda failure: failure.mode == "errors" and failure.says("While validating|Index is out of bounds"),
         witness=Witness(
             torch.scatter_add, sample(torch.zeros(3, 5), 0, torch.ones(2, 2).long(), torch.ones(2, 5, 2)), "errors"
         ),
     ),
     Limitation(
-        reason="OpenVINO's reflecting Pad and its pools reject an empty batch",
+        reason="OpenVINO's DepthToSpace, pools and reflecting Pad reject an empty batch or no channels",
         stage="run",
         explains=lambda failure: (
-            _has_no_elements(failure) and failure.says(r"PadMode::REFLECT|Pool node .*(batch_size|channel_count)")
+            _has_no_elements(failure)
+            and failure.says(r"DepthToSpace node|PadMode::REFLECT|Pool node .*(batch_size|channel_count)")
         ),
         witness=Witness(functional.avg_pool2d, sample(_IMAGES, 2), "dynamic"),
     ),
@@ -54,14 +75,8 @@ LIMITATIONS = [
         reason="OpenVINO's pools reject a dynamic size that is less than the kernel's, which ceil_mode allows",
         stage="run",
         explains=lambda failure: failure.says(r"Pool node .*cmp::le\(kernel"),
-        witness=Witness(functional.avg_pool1d, sample(torch.ones(1, 5), 2, 2, ceil_mode=True), "dynamic"),
-    ),
-    Limitation(
-        reason="OpenVINO moves an Expand past the node that reads it, and then takes sizes of 0 and 1 to make 1",
-        stage="run",
-        explains=lambda failure: _has_no_elements(failure) and failure.says("dimension equal 0 cannot be broadcasted"),
         witness=Witness(
-            torch.special.shifted_chebyshev_polynomial_v, sample(torch.rand(5, 1), torch.full([5], 2.0)), "dynamic"
+            functional.avg_pool2d, sample(torch.ones(1, 1, 7, 7), (2, 2), (3, 3), ceil_mode=True), "dynamic"
         ),
     ),
 ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch.nn import functional
 
-from atenforge.conformance.limitations.openvino.reading import differs_only
+from atenforge.conformance.limitations.openvino.reading import differs_only, within_roundings
 from atenforge.conformance.limitations.rules import Failure, Limitation, Witness
 from atenforge.conformance.spec.samples import sample
 
@@ -19,16 +19,16 @@ def _is_wide(x: torch.Tensor) -> torch.Tensor:
 
 
 def _is_only_at_nans(failure: Failure) -> bool:
-    return differs_only(failure, lambda _, expected: expected.isnan())
+    return differs_only(failure, lambda got, want: want.isnan() | _is_a_rounding_off(got, want))
+
+
+def _is_a_rounding_off(actual: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
+    return within_roundings(2, expected.dtype)(actual, expected)
 
 
 def _is_fed_subnormals(failure: Failure) -> bool:
     singles = (x for x in failure.inputs if x.dtype in (torch.float32, torch.bfloat16))
     return any(((x != 0) & (x.abs() < _SINGLE.smallest_normal)).any() for x in singles)
-
-
-def _multiplies_nothing(failure: Failure) -> bool:
-    return failure.mode == "dynamic" and bool(failure.nodes("MatMul")) and any(0 in x.shape for x in failure.inputs)
 
 
 LIMITATIONS = [

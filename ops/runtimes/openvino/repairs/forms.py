@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from atenforge.ops import FLOATS, INTEGERS, Builder, Like, Tensor, UnsupportedError, known, same
-from atenforge.ops.core.dtypes import dtype_name
+from atenforge.ops.core.dtypes import TORCH_TYPES, dtype_name
+from atenforge.ops.core.folding import FOLD_LIMIT
 from atenforge.ops.core.rewrites import EXPANSIONS
 from atenforge.ops.runtimes.openvino.repairs.ranges import value_range
 from atenforge.ops.runtimes.openvino.repairs.table import ANY_DTYPE, REPAIRS, TYPED_REPAIRS
@@ -80,44 +81,87 @@ def unique_of_something(g: Builder, outs: Sequence[Like], x: Tensor, **attribute
     return [g.op.Slice(y, [0], x.shape, out=out) for y, out in zip(results, outs, strict=True)]
 
 
-@TYPED_REPAIRS.add("TopK", [torch.int32])
-def rank_truths(g: Builder, outs: Sequence[Like], x: Tensor, k: Tensor, **attributes: int) -> Sequence[Tensor] | None:
-    """One of its optimizations throws on a TopK of a cast from bool."""
-    source = x.node.inputs[0] if x.node and x.node.op == "Cast" else None
-    if source is None or source.dtype != torch.bool:
-        return None
-    return g.emit("TopK", [g.where(source, g.tensor(1, x.dtype), 0), k], attributes, outs)
+@REPAIRS.add("Cast", INTEGERS)
+def truth_of_one_result(g: Builder, x: Tensor, to: int, **_: int) -> Tensor | None:
+    """It throws on a cast to bool from a node with several results, and folds one into an If."""
+    is_at_risk = x.node is not None and (len(x.node.outputs) > 1 or x.node.op == "If")
+    return x != 0 if is_at_risk and TORCH_TYPES[to] == torch.bool else None
 
 
 @TYPED_REPAIRS.add("MatMul", (*FLOATS, *INTEGERS))
 def product_of_nothing(g: Builder, outs: Sequence[Like], a: Tensor, b: Tensor) -> Tensor | None:
     """With no terms to sum, it may leave the result's memory as it found it."""
-    shape = [size for size in outs[0].shape if size is not None]
-    return g.full(shape, 0, a.dtype) if same(a.shape[-1], 0) else None
+    terms = a.shape[-1]
+    if known(terms > 0) or known(b.shape[-min(b.rank, 2)] > 0):
+        return None
+    if same(terms, 0):
+        return g.full([size for size in outs[0].shape if size is not None], 0, a.dtype)
+    # The Reshape keeps the Where out of a fused attention, which is skipped as a whole when it has no keys.
+    (product,) = g.emit("MatMul", [a, b], {}, outs)
+    (apart,) = g.append("Reshape", [product, g.vector(product.shape)], {"allowzero": 1}, outs)
+    return g.where(terms > 0, apart, 0)
+
+
+@REPAIRS.add("GRU", FLOATS)
+def refuse_dynamic_gates(g: Builder, x: Tensor, *others: Tensor | None, **_: Any) -> None:
+    if any(weight is not None and not weight.is_static for weight in others[:3]):
+        raise UnsupportedError(f"{g.target.runtime} needs the weights of a GRU in a fixed shape")
+
+
+def _keeping_dims(op: str) -> Callable[..., Tensor | None]:
+    def repaired(g: Builder, x: Tensor, axes: Tensor, keepdims: int = 1) -> Tensor | None:
+        """It fuses a constant factor or term into a reduction that drops axes, and lays it along the wrong one."""
+        if keepdims or axes.constant is None or x.rank - len(axes.constant) < 2:
+            return None
+        over = axes.constant.tolist()
+        return g.squeeze(g.reduce(op, x, over, keepdim=True), *over)
+
+    return repaired
+
+
+for _op in ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"):
+    REPAIRS.add(_op, FLOATS)(_keeping_dims(_op))
 
 
 @TYPED_REPAIRS.add("NonZero", ANY_DTYPE)
-def nonzero_of_nothing(g: Builder, outs: Sequence[Like], x: Tensor) -> Tensor | None:
-    """It divides by the number of elements as it loads."""
+def known_nonzero(g: Builder, outs: Sequence[Like], x: Tensor) -> Tensor | None:
+    """As it loads, it divides by the number of elements, and infers two shapes for the result of a constant."""
+    if x.constant is not None and x.rank and x.constant.numel() <= FOLD_LIMIT:
+        return g.constant(x.constant.nonzero().T)
     return g.full([x.rank, 0], 0, torch.int64) if x.is_empty else None
 
 
 @TYPED_REPAIRS.add("Pad", ANY_DTYPE)
 def pad_with_a_constant(
-    g: Builder, outs: Sequence[Like], x: Tensor, pads: Tensor, value: Tensor | None = None, **_: str
+    g: Builder,
+    outs: Sequence[Like],
+    x: Tensor,
+    pads: Tensor,
+    value: Tensor | None = None,
+    axes: Tensor | None = None,
+    **_: str,
 ) -> Tensor | None:
     """It reads the value before the run has computed it."""
     if value is None or value.constant is not None:
         return None
-    inside = g.op.Pad(g.full(x.shape, 1, torch.float32), pads, out=Like(torch.float32, outs[0].shape))
-    return g.where(inside > 0, g.op.Pad(x, pads, out=outs[0]), value)
+    placing = [pads] if axes is None else [pads, None, axes]
+    inside = g.op.Pad(g.full(x.shape, 1, torch.float32), *placing, out=Like(torch.float32, outs[0].shape))
+    return g.where(inside > 0, g.op.Pad(x, *placing, out=outs[0]), value)
 
 
 @TYPED_REPAIRS.add("Expand", ANY_DTYPE)
-def expand_in_one_rank(g: Builder, outs: Sequence[Like], x: Tensor, shape: Tensor) -> Tensor | None:
-    """It drops an Expand of a dynamic tensor to sizes of 1, even one that adds axes."""
-    added = len(outs[0].shape) - x.rank
-    return g.emit("Expand", [g.unsqueeze(x, *range(added)), shape], {}, outs)[0] if added and not x.is_static else None
+def expand_in_place(g: Builder, outs: Sequence[Like], x: Tensor, shape: Tensor) -> Tensor | None:
+    """It drops an Expand of a dynamic tensor to sizes of 1, even one that adds axes. And it moves an Expand past the
+    elementwise node that reads it, where it takes sizes of 0 and 1 to make 1.
+    """
+    sizes = [size for size in outs[0].shape if size is not None]
+    if all(isinstance(size, int) for size in sizes) or len(sizes) < len(outs[0].shape):
+        return None
+    ranked = x if x.is_static else g.unsqueeze(x, *range(len(sizes) - x.rank))
+    (expanded,) = g.emit("Expand", [ranked, shape], {}, outs)
+    if all(known(size > 0) for size in sizes):
+        return expanded
+    return g.append("Reshape", [expanded, g.vector(sizes)], {"allowzero": 1}, outs)[0]
 
 
 def _with_fixed_weights(op: str) -> Callable[..., Tensor | None]:

@@ -45,7 +45,10 @@ def _rounded(g: Builder, half: Tensor) -> Tensor:
 def widen_rounded(g: Builder, x: Tensor, to: int, **_: int) -> Tensor | None:
     dtype = TORCH_TYPES[to]
     is_on_purpose = x.node is not None and x.node.op == "Cast" and x.node.origin == g.origin
-    return _rounded(g, x).to(dtype) if _is_unrounded(x) and (is_on_purpose or is_integral(dtype)) else None
+    if _is_unrounded(x) and (is_on_purpose or is_integral(dtype)):
+        return _rounded(g, x).to(dtype)
+    # Straight to an integer, it clamps an infinity to the largest half.
+    return (x.to(torch.float32) * 1.0).to(dtype) if is_integral(dtype) and dtype != torch.bool else None
 
 
 def _decided_by(g: Builder, x: Tensor) -> Tensor | None:

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import torch
+
 from atenforge.ops import Builder, Like, Tensor, same_shape
 from atenforge.ops.core.edits import Edits
 from atenforge.ops.core.tensor import Node
 from atenforge.ops.runtimes.openvino.repairs.ranges import value_range
 from atenforge.ops.runtimes.openvino.repairs.rebuilding import again, unknown_zero, with_unknown_sizes
-from atenforge.ops.runtimes.openvino.repairs.subgraphs import branch_dtype
 
 
 def repair_loops(edits: Edits) -> None:
@@ -61,10 +62,14 @@ def _even_if_never_run(g: Builder, outputs: Sequence[Tensor], inputs: Sequence[T
 
 
 def _either(g: Builder, runs: Tensor, last: Tensor, first: Tensor) -> Tensor:
-    if same_shape(last.shape, first.shape):
+    if first.is_static and same_shape(last.shape, first.shape):  # Or `last` may have the sizes of an earlier run.
         return g.where(runs, last, first)
-    dtype = branch_dtype(last.dtype)
-    return g.cond(runs, lambda: [last.to(dtype)], lambda: [first.to(dtype)])[0].to(last.dtype)
+    sizes = [g.op.Shape(x, out=Like(torch.int64, [x.rank])) for x in (last, first)]
+    before, after = (g.op.Reshape(x, [-1], out=Like(x.dtype, [None])) for x in (first, last))
+    both = g.op.Concat(before, after, axis=0, out=Like(last.dtype, [None]))
+    middle, end = g.vector(before.shape), g.vector(both.shape)
+    chosen = g.op.Slice(both, g.where(runs, middle, 0), g.where(runs, end, middle), out=Like(last.dtype, [None]))
+    return g.append("Reshape", [chosen, g.where(runs, *sizes)], {"allowzero": 1}, [Like(last.dtype, last.shape)])[0]
 
 
 def _is_true(condition: Tensor | None) -> bool:

@@ -1,6 +1,6 @@
 """OpenVINO's TopK leaves equal elements in any order, where ONNX puts the lower index first.
 
-That matters where a whole axis is sorted. Each run of equal values is numbered, and a second TopK sorts the keys
+So the whole axis is sorted. Each run of equal values is numbered, and a second TopK sorts the keys
 `run * n + index`, which all differ. Where those might not fit in 32 bits, the runs' numbers are sorted digit by digit.
 """
 
@@ -12,25 +12,30 @@ import torch
 
 from atenforge.ops import Builder, Dim, Like, Tensor, known, same
 from atenforge.ops.core.edits import Edits
-from atenforge.ops.runtimes.openvino.repairs.rebuilding import again
 
 _INT32_MAX = 2**31 - 1
 
 
 def order_ties(edits: Edits) -> None:
     for node in edits.nodes("TopK"):
-        x, (values, indices) = node.inputs[0], node.outputs
+        x, indices = node.inputs[0], node.outputs[1]
         dim = node.attributes.get("axis", -1)
         assert x is not None
-        is_read = edits.readers(indices) or edits.is_output(indices)
-        if not is_read or not same(values.shape[dim], x.shape[dim]) or known(x.shape[dim] <= 1):
+        if not (edits.readers(indices) or edits.is_output(indices)) or known(x.shape[dim] <= 1):
             continue
         with edits.beside(node) as g:
-            values, rough = again(g, node)
-            edits.replace(node.outputs[0], values)
-            edits.replace(
-                indices, g.movedim(_stable(g, g.movedim(values, dim, -1), g.movedim(rough, dim, -1)), -1, dim)
-            )
+            outs = [Like(x.dtype, x.shape), Like(torch.int64, x.shape)]
+            values, rough = g.append("TopK", [x, g.vector([x.shape[dim]])], node.attributes, outs)
+            order = g.movedim(_stable(g, g.movedim(values, dim, -1), g.movedim(rough, dim, -1)), -1, dim)
+            for old, whole in zip(node.outputs, (values, order), strict=True):
+                edits.replace(old, _first(g, whole, dim, node.inputs[1], old))
+
+
+def _first(g: Builder, whole: Tensor, dim: int, count: Tensor | None, like: Tensor) -> Tensor:
+    if same(whole.shape[dim], like.shape[dim]):
+        return whole
+    first: Tensor = g.op.Slice(whole, [0], count, [dim], out=Like(like.dtype, like.shape))
+    return first
 
 
 def _stable(g: Builder, values: Tensor, indices: Tensor) -> Tensor:

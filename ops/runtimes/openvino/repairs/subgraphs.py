@@ -29,14 +29,14 @@ def _copy_outputs(edits: Edits, graph: Graph) -> None:
         _copy_outputs(edits, body)
 
 
-def branch_dtype(dtype: torch.dtype) -> torch.dtype:
+def _branch_dtype(dtype: torch.dtype) -> torch.dtype:
     """A result of an If in elements of one byte is overwritten before it is read."""
     return torch.int32 if is_integral(dtype) and dtype.itemsize == 1 else dtype
 
 
 def widen_branch_results(edits: Edits) -> None:
     for node in edits.nodes("If"):
-        outs = [Like(branch_dtype(x.dtype), x.shape) for x in node.outputs]
+        outs = [Like(_branch_dtype(x.dtype), x.shape) for x in node.outputs]
         if all(out.dtype == x.dtype for out, x in zip(outs, node.outputs, strict=True)):
             continue
         with edits.beside(node) as g:
@@ -49,6 +49,6 @@ def _widened(g: Builder, branch: Graph) -> Graph:
     """It shares the list of nodes, so that it has those that later passes build."""
     outer, g.graph = g.graph, branch
     try:
-        return dataclasses.replace(branch, outputs=[x.to(branch_dtype(x.dtype)) for x in branch.outputs])
+        return dataclasses.replace(branch, outputs=[x.to(_branch_dtype(x.dtype)) for x in branch.outputs])
     finally:
         g.graph = outer
