@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import onnx.reference
 from numpy.typing import NDArray
@@ -22,4 +22,4 @@ class ReferenceEvaluator(Device):
 
     def run(self, inputs: Sequence[NDArray[Any]]) -> Sequence[NDArray[Any]]:
         outputs = self._evaluator.run(None, dict(zip(self._evaluator.input_names, inputs, strict=True)))
-        return list(outputs)
+        return cast("list[NDArray[Any]]", outputs)

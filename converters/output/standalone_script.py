@@ -13,14 +13,19 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
 
 # (rtol, atol) by ONNX element type: float32, float16, float64, bfloat16.
 TOLERANCES = {1: (1.3e-6, 1e-5), 10: (1e-3, 1e-5), 11: (1e-12, 1e-12), 16: (1.6e-2, 1e-5)}
-CPU = {"device": "onnxruntime", "providers": [["CPUExecutionProvider", {}]], "library": None, "environment": {}}
+CPU: dict[str, Any] = {
+    "device": "onnxruntime",
+    "providers": [["CPUExecutionProvider", {}]],
+    "library": None,
+    "environment": {},
+}
 
 Feeds = dict[str, np.ndarray]
 
@@ -71,7 +76,7 @@ def run_openvino(model: Path, feeds: Feeds, device: dict[str, Any]) -> Sequence[
 def run_reference(model: Path, feeds: Feeds, device: dict[str, Any]) -> Sequence[np.ndarray]:
     from onnx.reference import ReferenceEvaluator
 
-    return list(ReferenceEvaluator(str(model)).run(None, feeds))
+    return cast("list[np.ndarray]", ReferenceEvaluator(str(model)).run(None, feeds))
 
 
 def run_installed(model: Path, feeds: Feeds, device: dict[str, Any]) -> Sequence[np.ndarray]:

@@ -12,7 +12,7 @@ from atenforge.cli.case_options import add_case_options, every_op_test, in_chose
 from atenforge.cli.files import new_folder
 from atenforge.conformance.results_file import ResultsError
 
-_MODES = ("static", "numerics", "dynamic", "backward")
+_OFFERED_MODES = ("static", "numerics", "dynamic", "backward")
 _USUAL_MODES = ("static", "numerics", "dynamic")
 
 
@@ -21,7 +21,7 @@ def add_parser(commands: Any) -> None:
     parser = commands.add_parser("test-data", help=summary, description=summary)
     parser.add_argument("folder", type=Path, help="a new or empty folder")
     add_case_options(parser)
-    parser.add_argument("--mode", action="append", choices=_MODES, help=f"(default: {', '.join(_USUAL_MODES)})")
+    parser.add_argument("--mode", action="append", choices=_OFFERED_MODES, help=f"(default: {', '.join(_USUAL_MODES)})")
     parser.add_argument("--runtime", default="onnx", help="what the files are made for (default: %(default)s)")
     parser.set_defaults(run=run)
 
@@ -45,13 +45,15 @@ def _write_tests(folder: Path, options: argparse.Namespace) -> tuple[int, collec
     from atenforge.conformance.harness.device_process import DeviceProcess
     from atenforge.conformance.harness.driver import require_target
     from atenforge.conformance.harness.selection import EXHAUSTIVE, QUICK
+    from atenforge.conformance.spec.entries import MODES
 
     require_target(options.runtime, options.opset)
     ops = matching(in_chosen_families(every_op_test(options), options), options)
     written, left_out = 0, collections.Counter[str]()
     with contextlib.closing(DeviceProcess()) as cpu:
         cpu.require_device()
-        quota, modes = EXHAUSTIVE if options.exhaustive else QUICK, dict.fromkeys(options.mode or _USUAL_MODES)
+        quota = EXHAUSTIVE if options.exhaustive else QUICK
+        modes = [mode for mode in MODES if mode in (options.mode or _USUAL_MODES)]
         maker = Maker(cpu, quota, modes, options.runtime, options.opset, options.seed)
         for op in tqdm(ops, unit="op", leave=False, disable=None):
             for test in maker.tests(op.subject, op.dtype):
