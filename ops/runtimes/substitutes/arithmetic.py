@@ -66,4 +66,5 @@ def celu(g: Builder, outs: Sequence[Like], x: Tensor, alpha: float = 1.0) -> Ten
 def selu(
     g: Builder, outs: Sequence[Like], x: Tensor, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805
 ) -> Tensor:
-    return (g.op.Elu(x.to(opmath(x.dtype)), alpha=alpha) * gamma).to(x.dtype)
+    unscaled: Tensor = g.op.Elu(x.to(opmath(x.dtype)), alpha=alpha)
+    return (unscaled * gamma).to(x.dtype)

@@ -77,7 +77,8 @@ def indexed_size(x: Tensor) -> Dim | None:
     node = x.node
     if node is None or not (node.op in ("ArgMax", "ArgMin") or (node.op == "TopK" and x is node.outputs[1])):
         return None
-    return operands_of(x)[0].shape[node.attributes.get("axis", -1 if node.op == "TopK" else 0)]
+    axis: int = node.attributes.get("axis", -1 if node.op == "TopK" else 0)
+    return operands_of(x)[0].shape[axis]
 
 
 def _needs(x: Tensor) -> list[Tensor]:

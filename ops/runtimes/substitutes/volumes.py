@@ -54,7 +54,8 @@ def _sum_over_layers(
         return None
     dtype, dilation = opmath(x.dtype), attributes.get("dilations", [1])[0]
     planar = {name: _without_depth(name, value) for name, value in attributes.items()}
-    layers, terms = g.movedim(x.to(dtype), 2, 1), []
+    layers = g.movedim(x.to(dtype), 2, 1)
+    terms: list[Tensor] = []
     for i in range(weight.shape[2]):
         starts = g.slice(layers, 1, i * dilation, step=stride)
         operands = [g.flatten(g.narrow(starts, 1, 0, depth), 0, 1), g.select(weight, 2, i).to(dtype)]

@@ -21,12 +21,12 @@ _MOST_MULTIPLIED = 16
 @repairs("Asin", _FLOAT32)
 def asin(g: Builder, op: str, outs: Sequence[Like], x: Tensor) -> Tensor:
     """WGSL asks only four digits of `asin` and `acos`."""
-    return g.op.Atan(x / g.sqrt((1 - x) * (1 + x)))
+    return g.emit("Atan", [x / g.sqrt((1 - x) * (1 + x))])[0]
 
 
 @repairs("Acos", _FLOAT32)
 def acos(g: Builder, op: str, outs: Sequence[Like], x: Tensor) -> Tensor:
-    return 2 * g.op.Atan(g.sqrt((1 - x) / (1 + x)))
+    return 2 * g.emit("Atan", [g.sqrt((1 - x) / (1 + x))])[0]
 
 
 @repairs("Asinh", _FLOAT32)

@@ -30,5 +30,5 @@ def hard_sigmoid(g: Builder, op: str, outs: Sequence[Like], x: Tensor, alpha: fl
 @repairs("Softmax", [torch.float32])
 def softmax(g: Builder, op: str, outs: Sequence[Like], x: Tensor, axis: int = -1) -> Tensor:
     """A row that should be NaN comes out as zeros. Any other adds up to 1."""
-    weights = g.op.Softmax(x, axis=axis)
+    weights: Tensor = g.op.Softmax(x, axis=axis)
     return weights / g.sum(weights, axis, keepdim=True)
