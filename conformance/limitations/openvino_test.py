@@ -148,3 +148,12 @@ def scaled(x):
 def test_float64_that_loses_nothing_is_taken(load):
     x = randn(4, 3).double()
     assert_matches(load(scaled, x, dynamic=True), scaled, x[:2])
+
+
+def test_each_reader_of_a_random_number_gets_the_same(load):
+    def both_sides(x):
+        draw = torch.rand(100)
+        return x + draw, x + (1 - draw)
+
+    run = load(both_sides, torch.zeros(100))
+    torch.testing.assert_close(sum(run(torch.zeros(100))), torch.ones(100))

@@ -15,8 +15,13 @@ def _has_no_elements(failure: Failure) -> bool:
     return any(x.numel() == 0 for x in (*failure.inputs, *failure.expected))
 
 
-def _gru(x: torch.Tensor, hidden: torch.Tensor, *weights: torch.Tensor) -> object:
-    return torch.gru(x, hidden, weights, True, 1, 0.0, False, False, False)
+def _gru(x: torch.Tensor, weight: torch.Tensor) -> object:
+    hidden = x.new_zeros(1, x.shape[1], 2)
+    return torch.gru(x, hidden, [weight, torch.ones(6, 2)], False, 1, 0.0, False, False, False)
+
+
+def _pool_levels(x: torch.Tensor) -> torch.Tensor:
+    return functional.avg_pool2d(torch.quantize_per_tensor(x, 0.1, 0, torch.quint8), 2).dequantize()
 
 
 LIMITATIONS = [
@@ -48,11 +53,7 @@ LIMITATIONS = [
         reason="refused: OpenVINO needs the weights of a GRU in a fixed shape",
         stage="convert",
         explains=lambda failure: failure.says("weights of a GRU in a fixed shape"),
-        witness=Witness(
-            _gru,
-            sample(torch.ones(4, 5, 3), torch.ones(1, 5, 2), *map(torch.ones, [(6, 3), (6, 2), (6,), (6,)])),
-            "dynamic",
-        ),
+        witness=Witness(_gru, sample(torch.ones(4, 5, 3), torch.ones(6, 3)), "dynamic"),
     ),
     Limitation(
         reason="OpenVINO finds shapes that PyTorch rejects as it loads the file, and not in the run",
@@ -72,11 +73,9 @@ LIMITATIONS = [
         witness=Witness(functional.avg_pool2d, sample(_IMAGES, 2), "dynamic"),
     ),
     Limitation(
-        reason="OpenVINO's pools reject a dynamic size that is less than the kernel's, which ceil_mode allows",
+        reason="OpenVINO's pools reject an image that is smaller than the window, where PyTorch's result is empty",
         stage="run",
         explains=lambda failure: failure.says(r"Pool node .*cmp::le\(kernel"),
-        witness=Witness(
-            functional.avg_pool2d, sample(torch.ones(1, 1, 7, 7), (2, 2), (3, 3), ceil_mode=True), "dynamic"
-        ),
+        witness=Witness(_pool_levels, sample(torch.ones(1, 1, 5, 7)), "dynamic"),
     ),
 ]

@@ -17,6 +17,7 @@ from atenforge.ops.runtimes.openvino.repairs import REPAIRS, TYPED_REPAIRS
 from atenforge.ops.runtimes.openvino.repairs.empty_tensors import compute_empty_constants, keep_dynamic_sizes
 from atenforge.ops.runtimes.openvino.repairs.long_chains import cut_long_chains
 from atenforge.ops.runtimes.openvino.repairs.loops import repair_loops
+from atenforge.ops.runtimes.openvino.repairs.random_numbers import hide_draws
 from atenforge.ops.runtimes.openvino.repairs.ranking import order_ties
 from atenforge.ops.runtimes.openvino.repairs.subgraphs import copy_outputs_that_bodies_read, widen_branch_results
 
@@ -34,6 +35,7 @@ _PASSES = (
     copy_outputs_that_bodies_read,
     widen_branch_results,
     cut_long_chains,
+    hide_draws,
     order_ties,
     repair_loops,
     keep_dynamic_sizes,

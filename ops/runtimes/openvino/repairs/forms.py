@@ -12,6 +12,7 @@ from atenforge.ops.core.dtypes import TORCH_TYPES, dtype_name
 from atenforge.ops.core.folding import FOLD_LIMIT
 from atenforge.ops.core.rewrites import EXPANSIONS
 from atenforge.ops.runtimes.openvino.repairs.ranges import value_range
+from atenforge.ops.runtimes.openvino.repairs.rebuilding import unknown_zero
 from atenforge.ops.runtimes.openvino.repairs.table import ANY_DTYPE, REPAIRS, TYPED_REPAIRS
 from atenforge.ops.runtimes.substitutes.grid_sample import grid_sample_by_rows
 from atenforge.ops.runtimes.substitutes.remainder import float_remainder
@@ -164,9 +165,22 @@ def expand_in_place(g: Builder, outs: Sequence[Like], x: Tensor, shape: Tensor) 
     return g.append("Reshape", [expanded, g.vector(sizes)], {"allowzero": 1}, outs)[0]
 
 
+@TYPED_REPAIRS.add("Squeeze", ANY_DTYPE)
+def squeeze_after_broadcast(g: Builder, outs: Sequence[Like], x: Tensor, axes: Tensor) -> Tensor | None:
+    """It moves a Squeeze onto the operands of a sum, and takes the wrong axis from one of a lower rank."""
+    operands = x.node.inputs if x.node and x.node.op == "Add" and not x.is_static else ()
+    if not any(y is not None and 0 < y.rank < x.rank for y in operands):
+        return None
+    shape = g.vector([size for size in outs[0].shape if size is not None]) + unknown_zero(g)
+    return g.append("Reshape", [x, shape], {"allowzero": 1}, outs)[0]
+
+
 def _with_fixed_weights(op: str) -> Callable[..., Tensor | None]:
     def as_product(g: Builder, x: Tensor, weight: Tensor, *bias: Tensor | None, **attributes: Any) -> Tensor | None:
-        if weight.is_static:
+        """It takes no weights of a dynamic shape, and with groups it gets a second reader of computed ones wrong."""
+        is_computed = weight.constant is None and weight.node is not None and attributes.get("group", 1) > 1
+        is_reread = is_computed and g.facts[as_product].setdefault(weight, x) is not x
+        if weight.is_static and not is_reread:
             return None
         for expansion in EXPANSIONS.of(op):
             product: Tensor = expansion.function(g, x, weight, *bias, **attributes)

@@ -55,10 +55,14 @@ def _even_if_never_run(g: Builder, outputs: Sequence[Tensor], inputs: Sequence[T
         return outputs
     final = [_either(g, runs, last, first) for last, first in zip(outputs, state, strict=False) if first is not None]
     end = g.where(runs, g.tensor([2**30]), 0)
-    stacked = (
-        g.append("Slice", [x, g.tensor([0]), end], {}, [Like(x.dtype, x.shape)])[0] for x in outputs[len(state) :]
-    )
-    return [*final, *stacked]
+    return [*final, *(_first_rows(g, x, end) for x in outputs[len(state) :])]
+
+
+def _first_rows(g: Builder, x: Tensor, end: Tensor) -> Tensor:
+    """The Reshape that follows gives the sizes of no rows at all, and must not be dropped as one that changes nothing."""
+    rows = g.op.Slice(x, [0], end, out=Like(x.dtype, [None] * x.rank))
+    shape = g.op.Shape(rows, out=Like(torch.int64, [x.rank])) + unknown_zero(g)
+    return g.append("Reshape", [rows, shape], {"allowzero": 1}, [Like(x.dtype, x.shape)])[0]
 
 
 def _either(g: Builder, runs: Tensor, last: Tensor, first: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from atenforge.ops import FLOATS, Builder, Like, Tensor
-from atenforge.ops.runtimes.openvino.repairs.rebuilding import unknown_zero
+from atenforge.ops.runtimes.openvino.repairs.rebuilding import with_unknown_values
 from atenforge.ops.runtimes.openvino.repairs.table import TYPED_REPAIRS
 
 _IS_WRONG: dict[str, Callable[[Tensor, dict[str, Any]], object]] = {
@@ -22,7 +22,7 @@ def _in_floats(op: str) -> Callable[..., Sequence[Tensor] | None]:
     ) -> Sequence[Tensor] | None:
         if x.node is None or x.node.op != "DequantizeLinear" or not _IS_WRONG[op](x, attributes):
             return None
-        return g.emit(op, [x + g.squeeze(unknown_zero(g), 0).to(x.dtype), *others], attributes, outs)
+        return g.emit(op, [with_unknown_values(g, x), *others], attributes, outs)
 
     return repaired
 

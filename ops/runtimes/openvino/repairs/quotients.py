@@ -38,16 +38,28 @@ def _is_power_of_two(x: Tensor) -> bool:
     return x.constant is not None and bool((torch.frexp(x.constant).mantissa.abs() == 0.5).all())
 
 
+def _exact(g: Builder, x: Tensor) -> Tensor | None:
+    """A quotient, or a multiple of one, after the correction. None for any other value."""
+    if x.node is None or x.node.op not in ("Div", "Mul"):
+        return None
+    a, b = (y for y in x.node.inputs if y is not None)
+    if x.node.op == "Mul":
+        factors = [_exact(g, y) if y.node and y.node.op == "Div" else None for y in (a, b)]
+        if all(y is None for y in factors):
+            return None
+        first, second = (old if new is None else new for old, new in zip((a, b), factors, strict=True))
+        return first * second
+    if _is_power_of_two(b):
+        return None
+    # In float32, or the halves of a float64 constant would be folded with more bits than OpenVINO has.
+    return _corrected(g, *(y.to(torch.float32) for y in (x, a, b))).to(x.dtype)
+
+
 def _of_exact_quotient(op: str) -> Callable[..., Tensor | None]:
     def repaired(g: Builder, x: Tensor, **attributes: Any) -> Tensor | None:
-        if x.node is None or x.node.op != "Div" or (op == "Cast" and not is_integral(TORCH_TYPES[attributes["to"]])):
+        if op == "Cast" and not is_integral(TORCH_TYPES[attributes["to"]]):
             return None
-        a, b = x.node.inputs
-        if a is None or b is None or _is_power_of_two(b):
-            return None
-        # Or the halves of a float64 constant would be folded with more bits than OpenVINO has.
-        exact = _corrected(g, *(y.to(torch.float32) for y in (x, a, b)))
-        return g.emit(op, [exact.to(x.dtype)], attributes)[0]
+        return None if (exact := _exact(g, x)) is None else g.emit(op, [exact], attributes)[0]
 
     return repaired
 
