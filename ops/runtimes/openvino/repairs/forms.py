@@ -12,7 +12,7 @@ from atenforge.ops.core.dtypes import TORCH_TYPES, dtype_name
 from atenforge.ops.core.folding import FOLD_LIMIT
 from atenforge.ops.core.rewrites import EXPANSIONS
 from atenforge.ops.runtimes.openvino.repairs.ranges import value_range
-from atenforge.ops.runtimes.openvino.repairs.rebuilding import unknown_zero
+from atenforge.ops.runtimes.openvino.repairs.rebuilding import unknown_zero, with_unknown_values
 from atenforge.ops.runtimes.openvino.repairs.table import ANY_DTYPE, REPAIRS, TYPED_REPAIRS
 from atenforge.ops.runtimes.substitutes.grid_sample import grid_sample_by_rows
 from atenforge.ops.runtimes.substitutes.remainder import float_remainder
@@ -130,6 +130,15 @@ def known_nonzero(g: Builder, outs: Sequence[Like], x: Tensor) -> Tensor | None:
     if x.constant is not None and x.rank and x.constant.numel() <= FOLD_LIMIT:
         return g.constant(x.constant.nonzero().T)
     return g.full([x.rank, 0], 0, torch.int64) if x.is_empty else None
+
+
+@REPAIRS.add("Cast", INTEGERS)
+def large_table_at_run_time(g: Builder, x: Tensor, to: int, **_: int) -> Tensor | None:
+    """Its optimizer may never finish with arithmetic on float64 constants that are too large for us to fold."""
+    is_table = x.node is not None and all(y is None or y.constant is not None for y in x.node.inputs)
+    if TORCH_TYPES[to] != torch.float64 or not is_table or not known(x.numel > FOLD_LIMIT):
+        return None
+    return with_unknown_values(g, x).to(torch.float64)
 
 
 @TYPED_REPAIRS.add("Pad", ANY_DTYPE)

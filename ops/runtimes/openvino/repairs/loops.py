@@ -59,7 +59,7 @@ def _even_if_never_run(g: Builder, outputs: Sequence[Tensor], inputs: Sequence[T
 
 
 def _first_rows(g: Builder, x: Tensor, end: Tensor) -> Tensor:
-    """The Reshape that follows gives the sizes of no rows at all, and must not be dropped as one that changes nothing."""
+    """The Reshape that follows gives no rows their other sizes, and must not be taken to change nothing."""
     rows = g.op.Slice(x, [0], end, out=Like(x.dtype, [None] * x.rank))
     shape = g.op.Shape(rows, out=Like(torch.int64, [x.rank])) + unknown_zero(g)
     return g.append("Reshape", [rows, shape], {"allowzero": 1}, [Like(x.dtype, x.shape)])[0]
