@@ -66,7 +66,9 @@ def _only_result(failure: Failure) -> tuple[torch.Tensor, torch.Tensor] | None:
 
 def _cancels_in_a_recurrence(failure: Failure) -> bool:
     """An elementwise loop over a degree, of which every result has half its digits."""
-    is_elementwise = not failure.nodes("MatMul", "Gemm", "Slice", "Gather", "Exp")
+    # A Gather with no axis is a copy that a target has put in, to cut a fused kernel short.
+    picks = any(node.attribute for node in failure.nodes("Gather"))
+    is_elementwise = not picks and not failure.nodes("MatMul", "Gemm", "Slice", "Exp")
     pair = _only_result(failure)
     if not pair or not is_elementwise or not failure.nodes("Loop") or not failure.nodes("Sub"):
         return False
