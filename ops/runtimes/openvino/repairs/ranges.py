@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 
 import torch
 
@@ -19,7 +20,13 @@ _PICKING = op_set(
     """Expand Gather GatherElements GatherND Identity ReduceMax ReduceMin Reshape Slice Split Squeeze Tile Transpose
     Unsqueeze"""
 )
-_ARITHMETIC = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Max": max, "Min": min}
+_ARITHMETIC: dict[str, Callable[[float, float], float]] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Max": max,
+    "Min": min,
+}
 _OF_SIZES = op_set("Add Concat Div Max Min Mod Mul Reshape Squeeze Sub Unsqueeze")
 
 
