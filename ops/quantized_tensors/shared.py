@@ -62,7 +62,7 @@ def _averaged(op: str, g: Builder, x: Quantized, *args: Any, **kwargs: Any) -> Q
         # Between DequantizeLinear and QuantizeLinear, ONNX Runtime 1.20 would resize the integers, and truncate.
         values = x.levels.to(torch.float32) - (zero_point.to(torch.float32) if is_centred else 0)
     mean = lowering_of(op)(g, values, *args, **kwargs)
-    if "pool" in op and g.target.on_device:
+    if "pool" in op and g.target.device != "cpu":
         # PyTorch's pools round with it, as does the kernel that these nodes are fused into, but only on the CPU.
         mean, steps = mean + zero_point.to(torch.float32), Grid.of(g, 1.0, 0)
     return Quantized(Quantized.of(mean, steps, x.dtype).levels, x.grid)

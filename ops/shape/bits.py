@@ -75,31 +75,33 @@ class _Format:
         """What the sign bit adds to a signed integer."""
         return -1 << (self.exponent_bits + self.fraction_bits)
 
-    def power(self, g: Builder, exponent: Tensor) -> Tensor:
+    def power(self, g: Builder, exponent: Tensor, dtype: torch.dtype) -> Tensor:
         """What the leading 1 is worth at each biased exponent, from a table so that it is exact."""
         powers = [math.ldexp(1, max(e, 1) - self.top_exponent // 2) for e in range(self.top_exponent)]
-        return g.take(g.tensor([*powers, math.inf], torch.float64), 0, exponent)
+        return g.take(g.tensor([*powers, math.inf], dtype), 0, exponent)
 
 
 def _decode(g: Builder, bits: Tensor, dtype: torch.dtype) -> Tensor:
-    form = _Format.of(dtype)
+    form, wide = _Format.of(dtype), g.widest(dtype)
     unsigned = bits.to(torch.int64) & ~form.sign
     exponent, fraction = g.op.Div(unsigned, form.leading_one), unsigned & (form.leading_one - 1)
-    significand = (fraction + g.minimum(exponent, 1) * form.leading_one).to(torch.float64) / form.leading_one
-    magnitude = significand * form.power(g, exponent)
+    significand = (fraction + g.minimum(exponent, 1) * form.leading_one).to(wide) / form.leading_one
+    magnitude = significand * form.power(g, exponent, wide)
     magnitude = g.where(unsigned > form.top_exponent * form.leading_one, math.nan, magnitude)
-    return (magnitude * (1 - 2 * (bits < 0).to(torch.float64))).to(dtype)
+    return (magnitude * (1 - 2 * (bits < 0).to(wide))).to(dtype)
 
 
 def _encode(g: Builder, x: Tensor) -> Tensor:
     form = _Format.of(x.dtype)
-    wide = g.guard(x.to(torch.float64), ~g.any(g.isnan(x)), "the bits of a NaN can't be read in ONNX")
+    wide = g.guard(x.to(g.widest(x.dtype)), ~g.any(g.isnan(x)), "the bits of a NaN can't be read in ONNX")
     magnitude = abs(wide)
     # The nearest power of two is either the leading 1's or the next.
     nearest = g.op.Round(g.log(magnitude) / math.log(2)) + form.top_exponent // 2
     exponent = g.clamp(nearest, 2, form.top_exponent).to(torch.int64)
-    exponent = exponent - (magnitude < form.power(g, exponent)).to(torch.int64)
-    scaled = g.where(g.isinf(magnitude), 1, magnitude / form.power(g, exponent))
+    exponent = exponent - (magnitude < form.power(g, exponent, wide.dtype)).to(torch.int64)
+    # Not a quotient: a runtime may multiply by the reciprocal, which is subnormal for the highest exponent.
+    doubled = magnitude * form.power(g, form.top_exponent - exponent, wide.dtype)
+    scaled = g.where(g.isinf(magnitude), 1, doubled / 2)
     # A leading 1 carries into the exponent's bits. Subnormal numbers have none, and so end with an exponent of 0.
     unsigned = (exponent - 1) * form.leading_one + (scaled * form.leading_one).to(torch.int64)
     return (unsigned + g.signbit(wide).to(torch.int64) * form.sign).to(_SIGNED[x.dtype.itemsize])

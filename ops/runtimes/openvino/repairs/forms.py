@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from atenforge.ops import FLOATS, INTEGERS, Builder, Like, Tensor, UnsupportedError, known, same
+from atenforge.ops import FLOATS, INTEGERS, Builder, Dim, Like, Tensor, UnsupportedError, known, same
 from atenforge.ops.core.dtypes import TORCH_TYPES, dtype_name
 from atenforge.ops.core.folding import FOLD_LIMIT
 from atenforge.ops.core.rewrites import EXPANSIONS
@@ -167,11 +167,20 @@ def expand_in_place(g: Builder, outs: Sequence[Like], x: Tensor, shape: Tensor) 
     sizes = [size for size in outs[0].shape if size is not None]
     if all(isinstance(size, int) for size in sizes) or len(sizes) < len(outs[0].shape):
         return None
-    ranked = x if x.is_static else g.unsqueeze(x, *range(len(sizes) - x.rank))
+    ranked = x if x.is_static else _stretched(g, g.unsqueeze(x, *range(len(sizes) - x.rank)), sizes)
     (expanded,) = g.emit("Expand", [ranked, shape], {}, outs)
     if all(known(size > 0) for size in sizes):
         return expanded
     return g.append("Reshape", [expanded, g.vector(sizes)], {"allowzero": 1}, outs)[0]
+
+
+def _stretched(g: Builder, x: Tensor, sizes: Sequence[Dim]) -> Tensor:
+    """It takes a dynamic size that is expanded to equal the new one, though it may be 1. A Gather implies nothing."""
+    for dim, (old, new) in enumerate(zip(x.shape, sizes, strict=True)):
+        if not (isinstance(old, int) or same(old, new)):
+            x = g.guard(x, g.tensor(old == 1) | g.tensor(old == new), "sizes that are broadcast must be equal, or 1")
+            x = g.take(x, dim, g.where(old == 1, 0, g.arange(new)))
+    return x
 
 
 @TYPED_REPAIRS.add("Squeeze", ANY_DTYPE)

@@ -24,7 +24,14 @@ def repair_loops(edits: Edits) -> None:
             inputs = _repaired_inputs(g, loop)
             outputs = _even_if_never_run(g, again(g, loop, inputs), inputs)
             for old, new in zip(loop.outputs, outputs, strict=True):
-                edits.replace(old, new)
+                edits.replace(old, _with_fixed_shape(g, new))
+
+
+def _with_fixed_shape(g: Builder, x: Tensor) -> Tensor:
+    """Tells OpenVINO a shape that was hidden from it. Otherwise all that follows would be dynamic."""
+    if not x.is_static or x.is_empty or not x.rank:
+        return x
+    return g.append("Reshape", [x, g.vector(x.shape)], {}, [Like(x.dtype, x.shape)])[0]
 
 
 def _repaired_inputs(g: Builder, loop: Node) -> list[Tensor | None]:
