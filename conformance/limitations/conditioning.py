@@ -28,7 +28,8 @@ def _condition(inputs: list[torch.Tensor]) -> float | None:
 def _eliminates(failure: Failure) -> bool:
     """Whether the file divides in steps over matrices: in a loop, or in straight code that takes them apart."""
     takes_steps = failure.nodes("Loop") or min(len(failure.nodes(op)) for op in ("Div", "Slice", "Sub")) >= 2
-    return bool(takes_steps and failure.nodes("Div")) and not failure.nodes(dtypes=[torch.float64])
+    is_other_work = failure.nodes("DFT") or failure.nodes(dtypes=[torch.float64])
+    return bool(takes_steps and failure.nodes("Div")) and not is_other_work
 
 
 def _is_within_conditioning(failure: Failure) -> bool:
@@ -66,11 +67,10 @@ def _only_result(failure: Failure) -> tuple[torch.Tensor, torch.Tensor] | None:
 
 def _cancels_in_a_recurrence(failure: Failure) -> bool:
     """An elementwise loop over a degree, of which every result has half its digits."""
-    # A Gather with no axis is a copy that a target has put in, to cut a fused kernel short.
-    picks = any(node.attribute for node in failure.nodes("Gather"))
-    is_elementwise = not picks and not failure.nodes("MatMul", "Gemm", "Slice", "Exp")
     pair = _only_result(failure)
-    if not pair or not is_elementwise or not failure.nodes("Loop") or not failure.nodes("Sub"):
+    if not pair or not all(map(failure.nodes, ("Loop", "Sub"))) or failure.nodes("MatMul", "Gemm", "Slice", "Exp"):
+        return False
+    if pair[0].shape not in [x.shape for x in failure.inputs]:
         return False
     return torch.allclose(*pair, rtol=2**-12, atol=2**-12, equal_nan=True)
 

@@ -62,6 +62,11 @@ REPAIRED = {
     "a factor after a sum": (lambda x: x.sum(-1) * torch.tensor([1.0, 2.0, 3.0]), randn(3, 3, 3)),
     "a state that shrinks": (torch.linalg.det, randn(5, 5)),
     "a loop that never runs": (torch.linalg.svdvals, torch.diag(torch.tensor([1.0, 0.25]))),
+    "the bits of large floats": (lambda x: x.view(torch.int32), torch.tensor([3.4e38, -2e38, 1e-40, math.inf])),
+    "a branch after loops": (
+        lambda x: torch.linalg.lstsq(x[0], x[1], driver="gels")[:2],
+        randn(2, 3, 3, 4, 3) / 4 + torch.eye(4, 3),
+    ),
     "a volume": (
         lambda x: functional.grid_sample(x, x.permute(0, 2, 3, 4, 1), align_corners=True),
         randn(1, 3, 2, 2, 2),
@@ -73,6 +78,17 @@ REPAIRED = {
 def test_repair(load, name):
     function, x = REPAIRED[name]
     assert_matches(load(function, x), function, x)
+
+
+def test_a_dynamic_size_of_1_is_broadcast(load):
+    def paired(a, b):
+        return torch.stack(torch.broadcast_tensors(a, b))
+
+    run = load(paired, randn(3), randn(3) + 1, dynamic=True)
+    for sizes in ((1, 4), (4, 1), (2, 2)):
+        assert_matches(run, paired, *map(randn, sizes))
+    with pytest.raises(StageError):
+        run(randn(2), randn(3))
 
 
 def halved_until_small(x):

@@ -14,16 +14,21 @@ Excuse = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def differs_only(failure: Failure, excused: Excuse) -> bool:
-    """Whether each result has the right type, and each element is close to PyTorch's or is excused."""
+    """Whether each result has the right type, and each element is close to PyTorch's or is excused.
+
+    One at least must need the excuse, or the sample has failed for another cause.
+    """
     if not failure.actual or len(failure.actual) != len(failure.expected):
         return False
+    needs_excuse = False
     for actual, expected in zip(failure.actual, failure.expected, strict=True):
         want = torch.view_as_real(expected.resolve_conj()) if expected.is_complex() else expected
         if (actual.dtype, actual.shape) != (want.dtype, want.shape):
             return False
         if not (is_close(actual, want) | excused(actual, want)).all():
             return False
-    return True
+        needs_excuse |= not is_close(actual, want).all()
+    return needs_excuse
 
 
 def is_close(actual: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:

@@ -26,9 +26,18 @@ def _is_a_rounding_off(actual: torch.Tensor, expected: torch.Tensor) -> torch.Te
     return within_roundings(2, expected.dtype)(actual, expected)
 
 
-def _is_fed_subnormals(failure: Failure) -> bool:
-    singles = (x for x in failure.inputs if x.dtype in (torch.float32, torch.bfloat16))
-    return any(((x != 0) & (x.abs() < _SINGLE.smallest_normal)).any() for x in singles)
+def _differs_only_at_subnormals(failure: Failure) -> bool:
+    singles = [x for x in failure.inputs if x.dtype in (torch.float32, torch.bfloat16)]
+
+    def excused(_: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
+        marked = torch.zeros(expected.shape, dtype=torch.bool)
+        for x in singles:
+            sizes = zip(x.shape[::-1], expected.shape[::-1], strict=False)
+            if x.ndim <= expected.ndim and all(own in (1, size) for own, size in sizes):
+                marked |= (x != 0) & (x.abs() < _SINGLE.smallest_normal)
+        return marked
+
+    return differs_only(failure, excused)
 
 
 LIMITATIONS = [
@@ -67,7 +76,7 @@ LIMITATIONS = [
     Limitation(
         reason="OpenVINO divides by way of the reciprocal, which is infinite for a subnormal number",
         stage="mismatch",
-        explains=lambda failure: failure.nodes("Div") and _is_fed_subnormals(failure),
+        explains=lambda failure: failure.nodes("Div") and _differs_only_at_subnormals(failure),
         witness=Witness(torch.div, sample(torch.tensor([1e-42]), torch.tensor([1e-42]))),
     ),
 ]
