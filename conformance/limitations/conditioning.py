@@ -66,11 +66,12 @@ def _only_result(failure: Failure) -> tuple[torch.Tensor, torch.Tensor] | None:
 
 
 def _cancels_in_a_recurrence(failure: Failure) -> bool:
-    """An elementwise loop over a degree, of which every result has half its digits."""
+    """A loop over a degree, whose inputs broadcast to its result, of which every result has half its digits."""
     pair = _only_result(failure)
-    if not pair or not all(map(failure.nodes, ("Loop", "Sub"))) or failure.nodes("MatMul", "Gemm", "Slice", "Exp"):
+    if not pair or not all(map(failure.nodes, ("Loop", "Sub"))) or failure.nodes("MatMul", "Gemm", "Exp"):
         return False
-    if pair[0].shape not in [x.shape for x in failure.inputs]:
+    sizes = [size for x in failure.inputs for size in zip(x.shape[::-1], pair[0].shape[::-1], strict=False)]
+    if any(x.ndim > pair[0].ndim for x in failure.inputs) or any(own not in (1, size) for own, size in sizes):
         return False
     return torch.allclose(*pair, rtol=2**-12, atol=2**-12, equal_nan=True)
 
