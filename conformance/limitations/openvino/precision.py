@@ -94,8 +94,9 @@ def _moves_counts_to_the_next_bin(failure: Failure) -> bool:
 
 def _observed(x: torch.Tensor) -> torch.Tensor:
     on, rows = torch.ones(1, dtype=torch.int64), x.shape[0]
-    state = [x.new_full([rows], torch.inf), x.new_full([rows], -torch.inf), x.new_ones(rows), x.new_zeros(rows).int()]
-    return torch.fused_moving_avg_obs_fake_quant(x, on, on, *state, 0.25, 0, 127, 0, True)
+    low, high = x.new_full([rows], torch.inf), x.new_full([rows], -torch.inf)
+    scale, zero_point = x.new_ones(rows), x.new_zeros(rows).int()
+    return torch.fused_moving_avg_obs_fake_quant(x, on, on, low, high, scale, zero_point, 0.25, 0, 127, 0, True)
 
 
 LIMITATIONS = [
