@@ -61,7 +61,7 @@ def _integers(g: Builder, first: Dim, last: Dim, shape: list[Dim], dtype: torch.
     if not dtype.is_floating_point or (known(-_largest_count(dtype) <= first) and known(last <= _largest_count(dtype))):
         return draw
     rounded = draw.to(g.widest(dtype)).to(torch.int64)
-    return g.where((rounded < start) | (rounded > end), (start // 2 + end // 2).to(dtype), draw)
+    return g.where((rounded < start) | (rounded > end), start // 2 + end // 2, rounded).to(dtype)
 
 
 def _offsets(g: Builder, first: Dim, last: Dim, shape: list[Dim]) -> Tensor:

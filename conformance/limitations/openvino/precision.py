@@ -37,6 +37,8 @@ def _rounds_through_float16(failure: Failure) -> bool:
 
 def _is_a_level_off_at_ties(failure: Failure) -> bool:
     """An integer is the next one; a real input lies half way between the two answers."""
+    if not (failure.inputs and failure.nodes("QuantizeLinear")):
+        return False
     x = failure.inputs[0].double()
 
     def excused(actual: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
@@ -45,7 +47,7 @@ def _is_a_level_off_at_ties(failure: Failure) -> bool:
         middle = (actual.double() + expected.double()) / 2
         return torch.isclose(middle, x, rtol=1e-5, atol=0) if actual.shape == x.shape else torch.tensor(False)
 
-    return bool(failure.nodes("QuantizeLinear")) and differs_only(failure, excused)
+    return differs_only(failure, excused)
 
 
 def _magnifies_an_exponent(failure: Failure) -> bool:

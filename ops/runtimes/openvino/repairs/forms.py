@@ -129,6 +129,9 @@ def known_nonzero(g: Builder, outs: Sequence[Like], x: Tensor) -> Tensor | None:
     """As it loads, it divides by the number of elements, and infers two shapes for the result of a constant."""
     if x.constant is not None and x.rank and x.constant.numel() <= FOLD_LIMIT:
         return g.constant(x.constant.nonzero().T)
+    if x.rank > 1 and same(x.numel, 1):  # Folding it, OpenVINO writes only the first row.
+        row = g.op.NonZero(g.reshape(x, [1]), out=Like(torch.int64, [1, outs[0].shape[1]]))
+        return g.cat([row] * x.rank, 0)
     return g.full([x.rank, 0], 0, torch.int64) if x.is_empty else None
 
 
