@@ -189,7 +189,7 @@ def test_the_harness_s_file_is_the_public_export_s():
 
     given, axes = sample(torch.ones(3, 2)), {input_name(0): {0: "rows"}}
     public = atenforge.export(on_tensors(function, given), (given.input,), input_names=[*axes], dynamic_axes=axes)
-    for exporter in (Exporter(), Exporter(checks_file=True)):
+    for exporter in (Exporter(), Exporter(as_saved=True)):
         ours = onnx.load_from_string(exporter.export(function, given, [*axes.values()]).model)
         for part in ("node", "input", "initializer"):
             assert [*getattr(ours.graph, part)] == [*getattr(public.model_proto.graph, part)]

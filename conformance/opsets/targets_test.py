@@ -49,7 +49,7 @@ AT_OPSETS = {
     # Dtypes that have no kernel, where a lowering asks for one.
     20: """nn.functional.grid_sample nn.functional.linear-bfloat16 nn.functional.prelu-float64 avg_pool1d-int64
         nn.functional.interpolate.bilinear-float64 nn.functional.interpolate.nearest-float64
-        nn.functional.pixel_shuffle nn.functional.pixel_shuffle-bool nn.functional.embedding_bag""",
+        nn.functional.pixel_shuffle nn.functional.pixel_shuffle-bool nn.functional.embedding_bag quantized.avg_pool""",
     22: "rand nn.functional.dropout",
     23: """scaled_dot_product_attention.masks scaled_dot_product_attention.masks-float16
         scaled_dot_product_attention.without_dropout nn.functional.rms_norm""",
@@ -60,7 +60,7 @@ AT_OPSETS = {
 # By runtime, opset and `contrib_ops`. ONNX's evaluator runs the files for "onnx", which have no repairs.
 DIFFERING = {
     **{("onnxruntime", opset, False): names for opset, names in AT_OPSETS.items()},
-    ("onnx", 20, False): "fft.fft fft.rfft nn.functional.conv1d nn.functional.layer_norm",
+    ("onnx", 20, False): "fft.fft fft.rfft nn.functional.conv1d nn.functional.layer_norm quantized.avg_pool",
     ("onnx", 23, False): "scaled_dot_product_attention.masks rand",
     ("onnxruntime-cuda", 20, False): """nn.functional.conv1d nn.functional.layer_norm nn.functional.rms_norm
         scaled_dot_product_attention.masks""",

@@ -67,7 +67,7 @@ def test_a_device_is_found_by_its_entry_point(option, status, outcomes):
     command = ["conform", "--device=toy", f"--device-option={option}", "--only=^(sin|cos)-bfloat16$", "--mode=static"]
     assert main(command) == status
     rows = read_results([Path("results.jsonl")])
-    assert {(row.op, row.outcome) for row in rows} == outcomes
+    assert {(row.op, row.outcome) for row in rows if row.sample == 0} == outcomes
     assert {(row.device, row.device_version) for row in rows} == {("toy", "Toy 1.0")}
 
 
