@@ -17,10 +17,6 @@ def _values(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
     return (torch.randn(shape, generator=torch.Generator().manual_seed(0)) * 3).to(dtype)
 
 
-def _has_empty_input(failure: Failure) -> bool:
-    return any(x.numel() == 0 for x in failure.inputs)
-
-
 def _is_off_by_roundings(failure: Failure) -> bool:
     """Each element is within a few roundings of the largest in its tensor."""
     return bool(failure.actual) and all(
@@ -93,7 +89,7 @@ LIMITATIONS = [
     Limitation(
         reason="the evaluator's Col2Im, ConvTranspose, GridSample and reflecting Pad fail on an empty tensor",
         stage="run",
-        explains=lambda failure: _has_empty_input(failure) and failure.says("Col2Im|ConvTranspose|GridSample|Reflect"),
+        explains=lambda failure: failure.has_empty_input and failure.says("Col2Im|ConvTranspose|GridSample|Reflect"),
         witness=Witness(functional.pad, sample(_values(2, 3, 5), [2, 1], "reflect"), "dynamic"),
     ),
     Limitation(

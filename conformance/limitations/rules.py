@@ -37,6 +37,10 @@ class Failure:
     def says(self, pattern: str) -> bool:
         return re.search(pattern, self.message, re.DOTALL) is not None
 
+    @property
+    def has_empty_input(self) -> bool:
+        return any(x.numel() == 0 for x in self.inputs)
+
     def nodes(self, *ops: str, dtypes: Collection[torch.dtype] | None = None) -> list[onnx.NodeProto]:
         """The file's, of these op types if any are given, and with an input or a result in one of `dtypes`."""
         nodes = [node for graph in self._graphs for node in graph.node if not ops or node.op_type in ops]

@@ -138,7 +138,7 @@ def _answers_a_wrong_index(failure: Failure) -> bool:
 
 def _slides_over_nothing(failure: Failure) -> bool:
     is_kernel = failure.says(r"running (Conv|ConvTranspose|MaxPool|AveragePool) node[^\n]*Invalid dispatch group size")
-    return is_kernel and any(x.numel() == 0 for x in failure.inputs)
+    return is_kernel and failure.has_empty_input
 
 
 LIMITATIONS = [

@@ -14,13 +14,12 @@ from atenforge.ops.core.dtypes import BY_ONNX_NAME, NIBBLES
 from atenforge.ops.core.targets import specified_signature
 from atenforge.ops.core.tensor import Like, Tensor
 from atenforge.ops.runtimes.device_tables import DeviceTable, dtypes_named, read_table
+from atenforge.ops.runtimes.onnxruntime.target import RUNS_AS
 
 _FOLDER = Path(__file__).with_name("kernels")
 _LISTED = frozenset(BY_ONNX_NAME.values())
 # No table lists the dtypes that only hold values. The provider reads these.
 _STORED = (torch.float8_e4m3fn, torch.float8_e5m2, *NIBBLES)
-# Where the provider has no kernel for these, the runtime replaces them by their function bodies.
-_RUNS_AS = {"HardSwish": "HardSigmoid", "Mish": "Softplus"}
 _RECURRENT = ("RNN", "GRU", "LSTM")
 
 
@@ -38,7 +37,7 @@ def kernel_dtypes(table: DeviceTable, op: str, opset: int) -> Mapping[str, froze
     since = specified_signature(op, opset).since_opset
     rows = [types for first, last, types in table.kernels.get(op, ()) if first <= since <= last]
     if not rows:
-        return kernel_dtypes(table, _RUNS_AS[op], opset) if op in _RUNS_AS else None
+        return kernel_dtypes(table, RUNS_AS[op], opset) if op in RUNS_AS else None
     parameters = {parameter for row in rows for parameter in row}
     return {p: dtypes_named(" ".join(row.get(p, "") for row in rows)) for p in parameters}
 

@@ -54,8 +54,8 @@ _TUNING_PASSES = (
 _LOADED_SINCE = {22: (1, 21), 23: (1, 23), 24: (1, 24), 25: (1, 24), 26: (1, 25), 27: (1, 32), 28: (1, 32)}
 _KERNELS = Path(__file__).with_name("kernels")
 _BUILDS = ("", "-gpu", "-openvino", "-directml", "-qnn", "-rocm", "-migraphx", "-cann", "-webgpu")
-# The runtime has no kernel for these, but replaces them by their function bodies.
-_RUNS_AS = {"HardSwish": "HardSigmoid", "Mish": "Softplus"}
+# Where a provider has no kernel for these, the runtime replaces them by their function bodies.
+RUNS_AS = {"HardSwish": "HardSigmoid", "Mish": "Softplus"}
 
 
 def onnxruntime_target(opset: int, release: str | None, device: str, *, contrib_ops: bool = False) -> Target:
@@ -91,8 +91,8 @@ def installed_onnxruntime() -> str | None:
 @functools.cache
 def _signature(version: tuple[int, ...], op: str, opset: int) -> Signature:
     specified = specified_signature(op, opset)
-    rows = _kernel_table(version).get(_RUNS_AS.get(op, op), [])
-    kernels = [types for first, last, types in rows if first <= specified.since_opset <= last or op in _RUNS_AS]
+    rows = _kernel_table(version).get(RUNS_AS.get(op, op), [])
+    kernels = [types for first, last, types in rows if first <= specified.since_opset <= last or op in RUNS_AS]
     dtypes = dict(specified.dtypes)
     for parameter in dtypes:
         if not kernels or any(parameter in kernel for kernel in kernels):
